@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo run test e2e lint format golden proto clean
+
+demo: .venv/installed  ## Serve a simulated node on :9400
+	$(BIN)/nvml-exporter --simulate -c 1000 $(ARGS)
+
+run: .venv/installed  ## Serve this machine's GPUs on :9400
+	$(BIN)/nvml-exporter $(ARGS)
+
+test: .venv/installed-dev  ## Everything that needs only Python and gcc
+	$(BIN)/pytest -n 6 --dist worksteal $(ARGS)
+
+e2e: .venv/installed-dev  ## Against real servers, which it downloads from Debian
+	tests/e2e/install-servers build/servers
+	$(BIN)/pytest tests/e2e $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+format: .venv/installed-dev
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+golden: .venv/installed-dev  ## Rewrite the expected scrapes; the diff is the review
+	UPDATE_GOLDEN=1 $(BIN)/pytest -n 4 tests/test_golden.py
+
+# An old generator, because its output also loads on every newer protobuf.
+proto:
+	$(PYTHON) -m venv build/protoc
+	build/protoc/bin/pip install -q grpcio-tools==1.75.1
+	build/protoc/bin/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. \
+		exporter/workloads/podresources.proto
+
+clean:
+	rm -rf .venv build dist
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q --disable-pip-version-check -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]'
+	touch $@ .venv/installed

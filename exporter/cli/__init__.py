@@ -1,0 +1,1 @@
+"""Flags, commands, and the wiring of the other packages."""

@@ -1,0 +1,1 @@
+"""Start, watch and replace the workers, and keep what they last said."""

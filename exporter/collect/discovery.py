@@ -1,0 +1,50 @@
+"""The short-lived child that finds out whether NVML starts, and how many GPUs it has."""
+
+import time
+from collections.abc import Callable
+
+from exporter.collect.child import Child, Exited
+from exporter.collect.nursery import Nursery
+from exporter.collect.timing import Backoff
+from exporter.nvml.messages import Discover, Discovered, Failed, Report
+
+
+class Discovery:
+    def __init__(
+        self,
+        nursery: Nursery,
+        found: Callable[[Discovered], None],
+        failed: Callable[[Failed], None],
+    ) -> None:
+        self._nursery, self._found, self._failed = nursery, found, failed
+        self._backoff = Backoff()
+        self._not_before = 0.0
+        self.child: Child | None = None
+        self.done = False  # the child has delivered, and only keeps the GPUs open
+
+    def try_start(self, known: tuple[str, ...], now: float) -> bool:
+        if self.child or now < self._not_before:
+            return False
+        self.child, self.done = self._nursery.spawn(Discover(known), self._hear), False
+        return True
+
+    def dismiss(self) -> None:
+        if self.child and self.done and not self.child.dismissed:
+            self.child.dismiss()
+
+    def relax(self) -> None:
+        """The driver works, so a later failure starts its back-off anew."""
+        self._backoff.reset()
+
+    def hurry(self) -> None:
+        self._not_before = 0.0
+
+    def _hear(self, report: Report | Exited) -> None:
+        if isinstance(report, Discovered):
+            self.done = True
+            self._found(report)
+        elif isinstance(report, Exited):
+            self.child = None
+            self._not_before = time.monotonic() + self._backoff.take()
+            if report.failure and not self.done:
+                self._failed(report.failure)

@@ -1,0 +1,162 @@
+"""One GPU: its identity and history, which outlast any worker, and the worker it has now."""
+
+import logging
+import math
+import time
+
+from exporter.collect.child import Child, Exited
+from exporter.collect.condition import Condition
+from exporter.collect.nursery import Nursery
+from exporter.collect.snapshot import GpuSnapshot, Identity, State, Status
+from exporter.collect.timing import Backoff, Timing
+from exporter.fields.sources import CORE, PENDING, Failure, Source
+from exporter.nvml.messages import (
+    Attend,
+    DriverError,
+    Failed,
+    Identified,
+    Read,
+    Reading,
+    Report,
+    XidEvent,
+)
+
+log = logging.getLogger(__name__)
+
+_STEADY_SECONDS = 60.0  # a worker that lasts this long earns a fresh back-off
+
+# A process keeps its view of a GPU that it could not reach, so only a new one sees it return.
+_NEEDS_A_NEW_PROCESS = (State.LOST, State.RESET_REQUIRED, State.MISSING)
+_AFTER_EXIT = {DriverError.CRASHED: State.CRASHED, DriverError.NO_PERMISSION: State.NO_PERMISSION}
+
+
+class Gpu:
+    def __init__(self, number: int, index: int, timing: Timing) -> None:
+        self.identity = Identity(number)
+        self.index = index  # its place in NVML's order, used until its address is known
+        self.status = Status(State.STARTING)
+        self.worker: Child | None = None
+        self.failure: Failed | None = None  # why the last worker ended, if it was not told to
+        self.tried = False  # the first attempt to read it has ended
+        self.start_at = 0.0
+        self.read_at = 0.0
+        self._timing = timing
+        self._condition = Condition()
+        self._reading: Reading | None = None
+        self._sent: tuple[Source, ...] | None = None
+        self._asked_at = 0.0
+        self._awaiting_rates = False
+        self._restart, self._renewal = Backoff(), Backoff(10.0, 300.0)
+        self._renew_at = math.inf
+        self._starts = self._readings = 0
+        self._last_success: float | None = None
+        self._last_xid: int | None = None
+
+    @property
+    def expires(self) -> float:
+        return self._reading.started + self._timing.max_age if self._reading else math.inf
+
+    @property
+    def idle(self) -> bool:
+        """Its worker could take a request now."""
+        return self.worker is not None and not self.worker.busy
+
+    def snapshot(self) -> GpuSnapshot:
+        return GpuSnapshot(
+            identity=self.identity,
+            status=self.status,
+            answers=self._reading.answers if self._reading else {},
+            last_success=self._last_success,
+            read_duration=self._reading.duration if self._reading else None,
+            readings=self._readings,
+            restarts=max(0, self._starts - 1),
+            last_xid=self._last_xid,
+        )
+
+    def start(self, nursery: Nursery) -> None:
+        self.worker = nursery.spawn(Attend(self.index, self.identity.bus_id), self._hear)
+        self._starts += 1
+        self._sent, self._awaiting_rates = None, False
+        self.read_at, self._renew_at = 0.0, math.inf
+
+    def ask(self, sources: tuple[Source, ...], now: float, next_round: float) -> None:
+        assert self.worker
+        changed = sources if sources is not self._sent else None
+        self.worker.send(Read(changed, self._condition.unsettled))
+        self._sent, self._asked_at, self.read_at = sources, now, next_round
+
+    def check(self, now: float) -> None:
+        """Apply the time limits."""
+        if self.worker and self.worker.stuck(now):
+            self.hang(self.worker.describe_stall(now))
+        elif now >= self.expires:
+            self.hang(f"no reading has been completed within {self._timing.max_age:g} s")
+        elif self.worker and now >= self._renew_at:
+            self._renew_at = math.inf
+            self.worker.dismiss()
+
+    def hang(self, detail: str) -> None:
+        if self.status.state is not State.HUNG or self._reading:
+            self._withdraw(Status(State.HUNG, detail))
+            self.read_at = 0.0  # as soon as the call returns
+
+    def renew(self) -> None:
+        """Something changed on the bus: if it is out of reach, look again with a new process."""
+        if self.status.state in _NEEDS_A_NEW_PROCESS:
+            self._renew_at = 0.0
+
+    def _withdraw(self, status: Status) -> None:
+        self.status, self._reading, self.tried = status, None, True
+
+    def _hear(self, report: Report | Exited) -> None:
+        match report:
+            case Identified():
+                known = {part: text for part, text in report._asdict().items() if text}
+                self.identity = self.identity._replace(**known)
+            case Reading():
+                self._take(report, time.monotonic())
+            case XidEvent():
+                self._last_xid = report.code
+            case Exited():
+                self._mourn(report.failure, time.monotonic())
+
+    def _take(self, reading: Reading, now: float) -> None:
+        if now >= reading.started + self._timing.max_age:
+            self.hang(f"one reading took {reading.duration:.1f} s")
+            self.read_at = 0.0
+            return
+        self._reading = reading
+        self._readings += 1
+        log.debug("%s: %d answers in %.4f s", self.identity, len(reading.answers), reading.duration)
+        status = self._condition.judge(reading)
+        if status or self.status.state not in (State.OK, State.DEGRADED):
+            self.status = status or Status(State.STARTING)
+        self.tried |= self.status.state is not State.STARTING
+        if any(not isinstance(reading.answers.get(s, PENDING), Failure) for s in CORE.values()):
+            self._last_success = time.time()
+
+        was_awaiting, self._awaiting_rates = (
+            self._awaiting_rates,
+            PENDING in reading.answers.values(),
+        )
+        if self._condition.suspect or (self._awaiting_rates and not was_awaiting):
+            self.read_at = min(self.read_at, self._asked_at + self._timing.follow_up)
+
+        if self.status.state not in _NEEDS_A_NEW_PROCESS and not reading.lookup:
+            self._renewal.reset()
+            self._renew_at = math.inf
+        elif self._renew_at == math.inf:
+            self._renew_at = now + self._renewal.take()
+
+    def _mourn(self, failure: Failed | None, now: float) -> None:
+        assert self.worker
+        worker, self.worker = self.worker, None
+        self.failure, self._reading = failure, None
+        if worker.answered and not worker.killed and now - worker.born >= _STEADY_SECONDS:
+            self._restart.reset()
+        self.start_at = now + (self._restart.take() if failure or worker.killed else 0.0)
+        if failure:
+            # Where the driver is at fault, the GPU is only waiting, unless it was sick before.
+            sick = self.status.state is State.CRASHED
+            state = _AFTER_EXIT.get(failure.reason, State.CRASHED if sick else State.STARTING)
+            self._withdraw(Status(state, failure.detail))

@@ -1,0 +1,41 @@
+"""The collector's time limits, in seconds."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    interval: float
+    read_timeout: float
+    init_timeout: float
+    kill_after: float
+
+    @property
+    def max_age(self) -> float:
+        """No value is served once it is older than this."""
+        return 2 * self.interval + self.read_timeout
+
+    @property
+    def follow_up(self) -> float:
+        """Until the second sample of a rate, or the second try of a failed core reading."""
+        return min(1.0, self.interval)
+
+    @property
+    def tick(self) -> float:
+        """Between looks at the workers when nothing else is happening."""
+        return min(max(self.read_timeout / 10, 0.02), 0.5)
+
+
+class Backoff:
+    """A delay that doubles each time it is used."""
+
+    def __init__(self, first: float = 1.0, longest: float = 60.0) -> None:
+        self._first = self._next = first
+        self._longest = longest
+
+    def take(self) -> float:
+        delay, self._next = self._next, min(2 * self._next, self._longest)
+        return delay
+
+    def reset(self) -> None:
+        self._next = self._first

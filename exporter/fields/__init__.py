@@ -1,0 +1,1 @@
+"""The field catalog, and the counters CSV that picks from it."""

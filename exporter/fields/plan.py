@@ -1,0 +1,130 @@
+"""From a counters file to a read plan: what to serve, and which rows were left out."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from exporter.errors import ConfigError
+from exporter.fields import names
+from exporter.fields.catalog import BY_NAME
+from exporter.fields.field import MIB, Field, Kind
+from exporter.fields.rows import Row, read_rows
+from exporter.fields.sources import Source
+
+MAX_FILE_SIZE = MIB
+MAX_SUGGESTIONS = 100  # each is a search of the whole catalog
+_MAX_QUOTED = 100  # characters of a bad cell to repeat in a log or a label
+
+# dcgm-exporter lets a single number be declared a histogram or a summary, which it is not.
+_KINDS = {kind.value: kind for kind in Kind} | {"histogram": Kind.UNTYPED, "summary": Kind.UNTYPED}
+
+
+class Counter(NamedTuple):
+    """A row in use."""
+
+    line: int
+    name: str
+    kind: Kind
+    help: str
+    field: Field
+
+
+class Skip(StrEnum):
+    UNKNOWN_FIELD = "unknown_field"
+    BAD_TYPE = "bad_type"
+    DUPLICATE = "duplicate"
+
+
+class Skipped(NamedTuple):
+    """A row that is not used."""
+
+    line: int
+    name: str
+    reason: Skip
+    cause: str
+
+    def explain(self, *, suggest: bool = True) -> str:
+        text = f"line {self.line}: {self.name!r} {self.cause}"
+        if suggest and self.reason is Skip.UNKNOWN_FIELD:
+            text += f"; the nearest valid name is {names.nearest(self.name)}"
+        return text
+
+
+@dataclass(frozen=True)
+class Plan:
+    counters: tuple[Counter, ...]
+    skipped: tuple[Skipped, ...]
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return tuple(dict.fromkeys(counter.field.source for counter in self.counters))
+
+    def complaints(self) -> Iterator[str]:
+        for count, row in enumerate(self.skipped):
+            yield row.explain(suggest=count < MAX_SUGGESTIONS)
+
+
+def shipped(name: str) -> Path:
+    """A counters file of our own: inside the package when installed, beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    installed = package / "counters" / name
+    return installed if installed.exists() else package.parent / "counters" / name
+
+
+def load_plan(path: Path) -> Plan:
+    origin = f"counters file {str(path)!r}"
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_SIZE + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {origin}: {error.strerror}") from error
+    return parse_plan(data, origin)
+
+
+def parse_plan(data: bytes, origin: str) -> Plan:
+    if len(data) > MAX_FILE_SIZE:
+        raise ConfigError(f"{origin} is larger than 1 MiB")
+    plan = plan_from_rows(read_rows(data))
+    if not plan.counters:
+        why = next(plan.complaints(), "a row reads like 'DCGM_FI_DEV_GPU_TEMP, gauge, help'")
+        raise ConfigError(f"{origin} has no usable row: {why}")
+    return plan
+
+
+def plan_from_rows(rows: Iterable[Row]) -> Plan:
+    counters: dict[str, Counter] = {}
+    skipped: list[Skipped] = []
+    for row in rows:
+        if not counters and not skipped and _is_heading(row):
+            continue
+        judged = _judge(row, counters)
+        if isinstance(judged, Counter):
+            counters[judged.name] = judged
+        else:
+            skipped.append(judged)
+    return Plan(tuple(counters.values()), tuple(skipped))
+
+
+def _is_heading(row: Row) -> bool:
+    """A title or the columns' names, as opposed to a first row with a mistake in it."""
+    kind = row.kind.casefold()
+    if kind in _KINDS or names.proper_spelling(row.field):
+        return False
+    return "type" in kind or not row.field.casefold().startswith("dcgm_")
+
+
+def _judge(row: Row, earlier: dict[str, Counter]) -> Counter | Skipped:
+    name = names.proper_spelling(row.field)
+    if name is None:
+        return Skipped(row.line, row.field[:_MAX_QUOTED], Skip.UNKNOWN_FIELD, "is not a field")
+    field, kind = BY_NAME[name], _KINDS.get(row.kind.casefold())
+    if kind is None:
+        found = f"has the type {row.kind[:_MAX_QUOTED]!r}" if row.kind else "has no type"
+        return Skipped(row.line, name, Skip.BAD_TYPE, f"{found}; write gauge, counter or label")
+    if field.kind is Kind.LABEL and kind is not Kind.LABEL:
+        return Skipped(row.line, name, Skip.BAD_TYPE, f"is text, not a {kind}; write label")
+    if name in earlier:
+        return Skipped(row.line, name, Skip.DUPLICATE, f"is already on line {earlier[name].line}")
+    return Counter(row.line, name, kind, row.help or field.help, field)

@@ -1,0 +1,58 @@
+"""Split a counters file into rows, however an editor or a spreadsheet saved it.
+
+The `csv` module does not fit: people leave commas and lone quotes in the help, and one
+unclosed quote would make it swallow every later row. Only the last column is free text, so
+each line can be split by itself.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_SEPARATOR = re.compile(r"[,;]\s*|\t\s*(?:[,;]\s*)?")
+_BLANK = " \t\u00a0\u200b\ufeff\x00\x1a"
+_PADDING = _BLANK + ",;"
+_QUOTES = "\"'\u201c\u201d"
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_STARTS_A_ROW = re.compile(r"\W*dcgm_", re.IGNORECASE)
+_LONGEST_CELL_IN_LINES = 20
+
+
+class Row(NamedTuple):
+    line: int
+    field: str
+    kind: str
+    help: str
+
+
+def read_rows(data: bytes) -> Iterator[Row]:
+    """Every row that is neither blank nor a comment, with its cells trimmed."""
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    lines = [line.strip(_PADDING) for line in re.split(r"\r\n|\r|\n", text)]
+    at = 0
+    while at < len(lines):
+        span = _span(lines, at)
+        # A spreadsheet that expected semicolons saves each whole line as one quoted cell.
+        line = _unquote(" ".join(lines[at : at + span]))
+        field, kind, help_text, *_ = [*_SEPARATOR.split(line, maxsplit=2), "", ""]
+        field, kind = field.strip(_BLANK + _QUOTES), kind.partition("#")[0].strip(_BLANK + _QUOTES)
+        if line and not field.startswith("#"):
+            yield Row(at + 1, field, kind, _unquote(help_text).strip())
+        at += span
+
+
+def _span(lines: list[str], at: int) -> int:
+    """How many lines this row takes: more than one if a quoted cell has line breaks."""
+    if lines[at].count('"') % 2 and not lines[at].startswith("#"):
+        for span, line in enumerate(lines[at + 1 : at + _LONGEST_CELL_IN_LINES], start=2):
+            if _STARTS_A_ROW.match(line):
+                break
+            if line.count('"') % 2:
+                return span if line.endswith('"') else 1
+    return 1
+
+
+def _unquote(cell: str) -> str:
+    quoted = _QUOTED.fullmatch(cell)
+    return quoted[1].replace('""', '"') if quoted else cell

@@ -1,0 +1,145 @@
+"""What a worker can be asked for, and what it can answer.
+
+A source names one thing to fetch from NVML. Equal sources are fetched once, however many
+fields need them. Constants go by their name in nvml.h, less the `NVML_` prefix, so that this
+side of the program needs no bindings.
+"""
+
+from collections.abc import Mapping
+from enum import Enum, IntEnum, StrEnum
+from typing import Any, NamedTuple, TypeAlias
+
+ALL_LINKS = 0xFFFFFFFF
+
+
+class Call(NamedTuple):
+    """One function: `ClockInfo` is nvmlDeviceGetClockInfo, `SystemGetX` is nvmlSystemGetX."""
+
+    function: str
+    args: tuple[str | int, ...] = ()
+
+
+class FieldValue(NamedTuple):
+    """One entry in a batched nvmlDeviceGetFieldValues."""
+
+    name: str
+    scope: int = 0
+
+
+class Rate(NamedTuple):
+    """How much some cumulative field values grew a second, summed, since the last reading."""
+
+    counters: tuple[FieldValue, ...]
+
+
+class Gpm(NamedTuple):
+    """One GPU performance monitoring metric, averaged since the last reading."""
+
+    name: str
+
+
+class Own(Enum):
+    """What the worker knows without a call of its own."""
+
+    XID_WATCH = "xid_watch"  # 1 while Xid events are being received
+    TRANSCRIPT = "transcript"  # every answer of the library so far, for `record`
+
+
+Source: TypeAlias = Call | FieldValue | Rate | Gpm | Own
+
+
+def call(function: str, *args: str | int) -> Call:
+    return Call(function, args)
+
+
+class Code(IntEnum):
+    """The NVML return codes that change what we do."""
+
+    UNINITIALIZED = 1
+    INVALID_ARGUMENT = 2
+    NOT_SUPPORTED = 3
+    NO_PERMISSION = 4
+    NOT_FOUND = 6
+    INSUFFICIENT_POWER = 8
+    DRIVER_NOT_LOADED = 9
+    TIMEOUT = 10
+    IRQ_ISSUE = 11
+    LIBRARY_NOT_FOUND = 12
+    FUNCTION_NOT_FOUND = 13
+    CORRUPTED_INFOROM = 14
+    GPU_IS_LOST = 15
+    RESET_REQUIRED = 16
+    OPERATING_SYSTEM = 17
+    LIB_RM_VERSION_MISMATCH = 18
+    NO_DATA = 21
+    ARGUMENT_VERSION_MISMATCH = 25
+    DEPRECATED = 26
+    NOT_READY = 27
+    GPU_NOT_FOUND = 28
+    UNKNOWN = 999
+
+
+class Reason(StrEnum):
+    """Why a field has no value."""
+
+    NOT_SUPPORTED = "not_supported"
+    NO_PERMISSION = "no_permission"
+    PENDING = "pending"
+    ERROR = "error"
+
+
+_REASONS: dict[int, Reason] = {
+    Code.NOT_SUPPORTED: Reason.NOT_SUPPORTED,
+    Code.DEPRECATED: Reason.NOT_SUPPORTED,
+    Code.FUNCTION_NOT_FOUND: Reason.NOT_SUPPORTED,
+    Code.ARGUMENT_VERSION_MISMATCH: Reason.NOT_SUPPORTED,
+    Code.NO_PERMISSION: Reason.NO_PERMISSION,
+    Code.OPERATING_SYSTEM: Reason.NO_PERMISSION,
+    Code.NO_DATA: Reason.PENDING,
+    Code.NOT_READY: Reason.PENDING,
+}
+_CODE_NAMES = {code.value: code.name for code in Code}
+
+
+class Failure(NamedTuple):
+    """The answer that stands in for a value, with NVML's return code."""
+
+    code: int
+
+    @property
+    def reason(self) -> Reason:
+        return _REASONS.get(self.code, Reason.ERROR)
+
+    def __str__(self) -> str:
+        name = _CODE_NAMES.get(self.code)
+        return f"NVML_ERROR_{name}" if name else f"NVML error {self.code}"
+
+
+UNSUPPORTED = Failure(Code.NOT_SUPPORTED.value)
+REFUSED = Failure(Code.NO_PERMISSION.value)
+PENDING = Failure(Code.NO_DATA.value)
+ERROR = Failure(Code.UNKNOWN.value)
+
+# A Failure, or what NVML gave in plain Python: a number, text, a list, or a dict for a struct.
+Answer: TypeAlias = Any
+Answers: TypeAlias = Mapping[Source, Answer]
+
+# Read whatever the CSV lists, since they decide whether a GPU is `degraded`.
+TEMPERATURE = call("Temperature", "TEMPERATURE_GPU")
+POWER = call("PowerUsage")
+MEMORY = call("MemoryInfo")
+UTILIZATION = call("UtilizationRates")
+FAN = call("FanSpeed")
+PSTATE = call("PerformanceState")
+CORE = {
+    "temperature": TEMPERATURE,
+    "power": POWER,
+    "memory": MEMORY,
+    "utilisation": UTILIZATION,
+    "fan": FAN,
+    "P-state": PSTATE,
+}
+
+# A change in either rightly changes what a GPU supports.
+MIG_MODE = call("MigMode")
+ECC_MODE = FieldValue("FI_DEV_ECC_CURRENT")

@@ -1,0 +1,1 @@
+"""What Linux knows without asking the driver."""

@@ -1,0 +1,54 @@
+"""The body of /metrics, prepared once per change."""
+
+import gzip
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from exporter.collect.snapshot import Snapshot
+from exporter.fields.plan import Plan
+from exporter.host.usage import Usage
+from exporter.metrics import counters, own, states
+from exporter.metrics.exposition import Family, encode
+from exporter.metrics.labels import Labeller
+from exporter.workloads.owners import PodsByUuid
+
+
+class Facts(NamedTuple):
+    """Everything that the page is made from. Getting it never waits."""
+
+    plan: Plan
+    snapshot: Snapshot
+    pods: PodsByUuid
+    sources: Mapping[str, bool]
+    usage: Usage | None
+
+
+class Body:
+    def __init__(self, plain: bytes) -> None:
+        self.plain = plain
+
+    @cached_property
+    def gzipped(self) -> bytes:
+        return gzip.compress(self.plain, compresslevel=3, mtime=0)
+
+
+class Page:
+    def __init__(self, facts: Callable[[], Facts], labeller: Labeller, *, simulated: bool) -> None:
+        self.facts, self._labeller, self._simulated = facts, labeller, simulated
+        self._made_from: Facts | None = None
+        self._body = Body(b"")
+
+    def body(self) -> Body:
+        # Cheap: parts that have not changed are the same objects, which tuples compare first.
+        if (facts := self.facts()) != self._made_from:
+            self._body = Body(encode(self._families(facts)))
+            self._made_from = facts
+        return self._body
+
+    def _families(self, facts: Facts) -> Iterator[Family]:
+        yield from counters.families(facts.plan, facts.snapshot, facts.pods, self._labeller)
+        yield from states.families(facts.snapshot, self._labeller)
+        yield from own.families(
+            self._labeller.host, facts.plan, facts.sources, facts.usage, simulated=self._simulated
+        )

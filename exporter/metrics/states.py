@@ -1,0 +1,49 @@
+"""The series that say whether the driver and each GPU can be read, and if not, why."""
+
+from collections.abc import Callable, Iterator
+
+from exporter.collect.snapshot import GpuSnapshot, Snapshot, State
+from exporter.metrics.exposition import Family, gauge
+from exporter.metrics.labels import Labeller
+
+_PER_GPU: dict[tuple[str, str, str], Callable[[GpuSnapshot], float | None]] = {
+    ("nvml_gpu_up", "gauge", "1 if the GPU's state is ok, else 0."): (
+        lambda gpu: gpu.status.state is State.OK
+    ),
+    (
+        "nvml_gpu_last_success_timestamp_seconds",
+        "gauge",
+        "When the GPU last answered. Its other series are cached from then.",
+    ): lambda gpu: gpu.last_success and round(gpu.last_success, 3),
+    ("nvml_exporter_read_duration_seconds", "gauge", "How long the GPU's last reading took."): (
+        lambda gpu: gpu.read_duration and round(gpu.read_duration, 6)
+    ),
+    ("nvml_exporter_worker_restarts_total", "counter", "Times the GPU's worker was replaced."): (
+        lambda gpu: gpu.restarts
+    ),
+}
+
+
+def families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
+    host, fault = labeller.host, snapshot.fault
+    yield gauge("nvml_driver_up", "1 while NVML can be reached.").add(host, fault is None)
+    if fault:
+        error = gauge("nvml_driver_error", "1 for the reason that NVML cannot be reached.")
+        yield error.add((*host, ("reason", fault.reason)), 1)
+
+    counts = gauge("nvml_gpus", "GPUs that each layer of the node counts.")
+    for layer, count in snapshot.counts.items():
+        counts.add((*host, ("source", layer)), count)
+    yield counts
+
+    gpus = [(gpu, labeller.gpu(gpu.identity)) for gpu in snapshot.gpus]
+    state = gauge("nvml_gpu_state", "1 for the GPU's current state.")
+    for gpu, labels in gpus:
+        state.add((*labels, ("state", gpu.status.state)), 1)
+    yield state
+
+    for description, value_of in _PER_GPU.items():
+        family = Family(*description)
+        for gpu, labels in gpus:
+            family.add(labels, value_of(gpu))
+        yield family

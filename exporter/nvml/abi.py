@@ -1,0 +1,72 @@
+"""Between ctypes objects and plain Python values."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import pynvml
+
+
+def constant(name: str | int) -> int:
+    """The value of `NVML_<name>`. A number stands for itself."""
+    return name if isinstance(name, int) else int(getattr(pynvml, f"NVML_{name}"))
+
+
+def plain(value: Any) -> Any:
+    """A copy made of numbers, text, lists and dicts, which can be sent and saved."""
+    if isinstance(value, int | float | str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, ctypes.Structure):
+        names = (member[0] for member in value._fields_)
+        return {name: plain(_member(value, name)) for name in names if name != "version"}
+    if isinstance(value, dict):
+        return {name: plain(member) for name, member in value.items()}
+    if hasattr(value, "value"):  # a C scalar, or a buffer of text
+        return plain(value.value)
+    return [plain(item) for item in value]
+
+
+def _member(struct: ctypes.Structure, name: str) -> Any:
+    # Around the bindings' own accessor, which raises on text that is not UTF-8.
+    return getattr(type(struct), name).__get__(struct)
+
+
+def fill(target: Any, value: Any) -> None:
+    """Write a plain value into a ctypes object: the reverse of `plain`."""
+    if isinstance(value, dict):
+        for name, member in value.items():
+            if isinstance(member, dict | list):
+                fill(_member(target, name), member)
+            else:
+                setattr(target, name, member)
+    elif isinstance(value, list):
+        for position, item in enumerate(value[: len(target)]):
+            if isinstance(item, dict):
+                fill(target[position], item)
+            else:
+                target[position] = item
+    else:
+        target.value = value.encode() if isinstance(value, str) else value
+
+
+def split(args: Sequence[Any]) -> tuple[tuple[int, ...], list[Any]]:
+    """Sort a C call's arguments into the numbers it is given and the objects it fills in."""
+    inputs: list[int] = []
+    outputs: list[Any] = []
+    for arg in args:
+        if hasattr(arg, "_obj"):  # byref
+            outputs.append(arg._obj)
+        elif isinstance(arg, ctypes.Array):
+            outputs.append(arg)
+        elif arg is None or isinstance(arg, ctypes._Pointer):
+            continue
+        elif not (outputs and isinstance(outputs[-1], ctypes.Array)):  # else a buffer's length
+            inputs.append(plain(arg))
+    return tuple(inputs), outputs
+
+
+def short_name(function: str) -> str:
+    """How catalog rows and node files name a C function."""
+    return function.removeprefix("nvmlDeviceGet").removeprefix("nvml")

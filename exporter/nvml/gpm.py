@@ -1,0 +1,72 @@
+"""GPU performance monitoring (Hopper and later): averages between two samples."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import pynvml
+
+from exporter.fields.sources import ERROR, PENDING, UNSUPPORTED, Answer, Failure, Gpm
+from exporter.nvml import abi
+from exporter.nvml.calls import Handle, attempt, entry_failure
+
+_SHORTEST_WINDOW = 0.105  # NVML wants samples more than 100 ms apart
+_METRICS_PER_CALL = 98  # all that drivers up to 570 have room for
+
+
+class GpmSampler:
+    """Owns two sample buffers, and takes each new sample into the older one."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self._buffers: list[Any] = []
+        self._sampled_at: float | None = None
+
+    def read(self, metrics: Sequence[Gpm]) -> dict[Gpm, Answer]:
+        if not metrics:
+            self._sampled_at = None
+            return {}
+        had_baseline = self._sampled_at is not None
+        if failure := attempt(self._sample):
+            self._sampled_at = None
+            return dict.fromkeys(metrics, failure)
+        if not had_baseline:
+            return dict.fromkeys(metrics, PENDING)
+        answers: dict[Gpm, Answer] = {}
+        for start in range(0, len(metrics), _METRICS_PER_CALL):
+            answers |= self._compute(metrics[start : start + _METRICS_PER_CALL])
+        return answers
+
+    def close(self) -> None:
+        while self._buffers:
+            attempt(pynvml.nvmlGpmSampleFree, self._buffers.pop())
+
+    def _sample(self) -> Failure | None:
+        if self._sampled_at is not None:
+            time.sleep(max(0.0, self._sampled_at + _SHORTEST_WINDOW - time.monotonic()))
+        elif not pynvml.nvmlGpmQueryDeviceSupport(self._handle).isSupportedDevice:
+            return UNSUPPORTED
+        while len(self._buffers) < 2:
+            self._buffers.append(pynvml.nvmlGpmSampleAlloc())
+        self._buffers.reverse()
+        pynvml.nvmlGpmSampleGet(self._handle, self._buffers[1])
+        self._sampled_at = time.monotonic()
+        return None
+
+    def _compute(self, metrics: Sequence[Gpm]) -> dict[Gpm, Answer]:
+        request = pynvml.c_nvmlGpmMetricsGet_t()
+        request.version = pynvml.NVML_GPM_METRICS_GET_VERSION
+        request.numMetrics = len(metrics)
+        request.sample1, request.sample2 = self._buffers
+        entries = request.metrics[: len(metrics)]
+        for entry, metric in zip(entries, metrics, strict=True):
+            entry.metricId = abi.constant(metric.name)
+        if isinstance(failure := attempt(pynvml.nvmlGpmMetricsGet, request), Failure):
+            return dict.fromkeys(metrics, failure)
+        return dict(zip(metrics, map(value_of, entries), strict=True))
+
+
+def value_of(entry: Any) -> Answer:
+    if entry.nvmlReturn:
+        return entry_failure(entry.nvmlReturn)
+    return entry.value if entry.value >= 0 else ERROR  # NaN fails the comparison too

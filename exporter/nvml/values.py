@@ -1,0 +1,73 @@
+"""Field values: many readings in one call, and rates from the cumulative ones."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import pynvml
+
+from exporter.fields.sources import ERROR, PENDING, Answer, Failure, FieldValue, Rate
+from exporter.nvml import abi
+from exporter.nvml.calls import Handle, attempt, entry_failure
+
+# The member of nvmlValue_t to read, by nvmlValueType_t.
+MEMBERS = dict(enumerate(("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")))
+_NO_COUNT = 0xFFFFFFFFFFFFFFFF
+
+
+class Sample(NamedTuple):
+    value: Answer
+    seconds: float = 0.0  # the driver's own time for it
+
+
+def read_values(handle: Handle, wanted: Iterable[FieldValue]) -> dict[FieldValue, Sample]:
+    # NVLink fields go apart: one that fails has been seen to take its whole batch along.
+    batches: dict[bool, list[FieldValue]] = {}
+    for source in dict.fromkeys(wanted):
+        batches.setdefault("NVLINK" in source.name, []).append(source)
+
+    samples: dict[FieldValue, Sample] = {}
+    for batch in batches.values():
+        ids = [(abi.constant(source.name), source.scope) for source in batch]
+        entries = attempt(pynvml.nvmlDeviceGetFieldValues, handle, ids)
+        if isinstance(entries, Failure):
+            samples.update(dict.fromkeys(batch, Sample(entries)))
+        else:
+            samples.update(zip(batch, map(sample_of, entries), strict=True))
+    return samples
+
+
+def sample_of(entry: Any) -> Sample:
+    """The call's success says nothing about an entry: each has its own code and type."""
+    if code := entry.nvmlReturn:
+        return Sample(entry_failure(code))
+    member = MEMBERS.get(entry.valueType)
+    return Sample(getattr(entry.value, member) if member else ERROR, entry.timestamp / 1e6)
+
+
+class Rates:
+    """Keeps each counter's previous sample."""
+
+    def __init__(self) -> None:
+        self._baseline: Mapping[FieldValue, Sample] = {}
+
+    def advance(
+        self, rates: Iterable[Rate], samples: Mapping[FieldValue, Sample]
+    ) -> dict[Rate, Answer]:
+        answers = {rate: self._rate(rate, samples) for rate in rates}
+        self._baseline = samples
+        return answers
+
+    def _rate(self, rate: Rate, samples: Mapping[FieldValue, Sample]) -> Answer:
+        total = 0.0
+        for counter in rate.counters:
+            now, before = samples[counter], self._baseline.get(counter)
+            if isinstance(now.value, Failure):
+                return now.value
+            if now.value == _NO_COUNT:
+                return ERROR
+            if before is None or isinstance(before.value, Failure):
+                return PENDING
+            if now.value < before.value or now.seconds <= before.seconds:
+                return PENDING  # the counter was reset, or the clock set back
+            total += (now.value - before.value) / (now.seconds - before.seconds)
+        return total

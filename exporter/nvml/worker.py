@@ -1,0 +1,191 @@
+"""The life of one forked child: start NVML, do a job, and shut NVML down."""
+
+import select
+import signal
+import socket
+import sys
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import pynvml
+
+from exporter.fields.sources import Answer, Code, Failure, Own, Source, call
+from exporter.nvml import library, messages, prctl
+from exporter.nvml.calls import ask, attempt, is_system
+from exporter.nvml.library import Driver
+from exporter.nvml.messages import (
+    Attend,
+    Backend,
+    Discover,
+    Discovered,
+    DriverError,
+    Failed,
+    Identified,
+    Read,
+    Reading,
+    Started,
+)
+from exporter.nvml.progress import Progress
+from exporter.nvml.reader import Reader
+from exporter.nvml.transcript import Transcript
+
+XID_POLL_SECONDS = 1.0
+
+# After any of these, from any call, only a new process can reach the driver.
+_FATAL: dict[int, DriverError] = {
+    Code.UNINITIALIZED: DriverError.UNKNOWN,
+    Code.DRIVER_NOT_LOADED: DriverError.DRIVER_NOT_LOADED,
+    Code.LIBRARY_NOT_FOUND: DriverError.LIBRARY_NOT_FOUND,
+    Code.LIB_RM_VERSION_MISMATCH: DriverError.VERSION_MISMATCH,
+}
+_FROM_INIT = _FATAL | {
+    Code.FUNCTION_NOT_FOUND: DriverError.LIBRARY_NOT_FOUND,  # some other library
+    Code.NO_PERMISSION: DriverError.NO_PERMISSION,
+    Code.OPERATING_SYSTEM: DriverError.NO_PERMISSION,
+}
+
+
+class DriverUnreachableError(Exception):
+    def __init__(self, report: Failed) -> None:
+        self.report = report
+
+
+def run(channel: socket.socket, progress: Progress, driver: Driver, backend: Backend) -> int:
+    """Do the job that arrives on the channel, until told to stop. Returns the exit status."""
+    signal.signal(signal.SIGTERM, _leave)
+    try:
+        job = messages.receive(channel)
+        prctl.set_name(f"nvml-gpu{job.position}" if isinstance(job, Attend) else "nvml-discovery")
+        transcript = _start(driver, progress, transcribe=backend.transcribe)
+        try:
+            messages.send(channel, Started())
+            if isinstance(job, Attend):
+                _Attendant(channel, job, transcript).run()
+            elif isinstance(job, Discover):
+                _discover(channel, job)
+        finally:
+            attempt(pynvml.nvmlShutdown)
+    except (SystemExit, EOFError, ConnectionError):
+        return 0
+    except DriverUnreachableError as error:
+        messages.send(channel, error.report)
+    except Exception as error:
+        messages.send(channel, Failed(DriverError.CRASHED, f"the worker raised {error!r}"))
+    return 1
+
+
+def _leave(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the shutdown short
+    sys.exit()
+
+
+def _start(driver: Driver, progress: Progress, *, transcribe: bool) -> Transcript | None:
+    progress.enter(b"dlopen")
+    try:
+        loaded = driver.load()
+    except OSError as error:
+        raise _diagnose(driver, DriverError.LIBRARY_NOT_FOUND, str(error)) from error
+    transcript = Transcript(loaded) if transcribe else None
+    library.install(transcript or loaded, progress)
+    if isinstance(failure := attempt(pynvml.nvmlInit), Failure):
+        reason = _FROM_INIT.get(failure.code, DriverError.UNKNOWN)
+        raise _diagnose(driver, reason, f"nvmlInit gave {failure}")
+    return transcript
+
+
+def _diagnose(driver: Driver, reason: DriverError, detail: str) -> DriverUnreachableError:
+    """NVML reports a barred device as it does a sick one. The device file tells them apart."""
+    device_files = True
+    try:
+        driver.open_control_device()
+    except PermissionError as error:
+        if reason in (DriverError.UNKNOWN, DriverError.DRIVER_NOT_LOADED):
+            reason, detail = DriverError.NO_PERMISSION, f"/dev/nvidiactl: {error.strerror}"
+    except OSError as error:
+        device_files = not isinstance(error, FileNotFoundError)
+    return DriverUnreachableError(Failed(reason, detail, device_files))
+
+
+def _require_driver(answers: Iterable[Answer]) -> None:
+    for answer in answers:
+        if isinstance(answer, Failure) and answer.code in _FATAL:
+            raise DriverUnreachableError(Failed(_FATAL[answer.code], f"a call gave {answer}"))
+
+
+def _discover(channel: socket.socket, job: Discover) -> None:
+    """Count the GPUs without touching any that could be sick: each worker finds its own."""
+    total = attempt(pynvml.nvmlDeviceGetCount)
+    if isinstance(total, Failure):
+        reason = _FROM_INIT.get(total.code, DriverError.UNKNOWN)
+        raise DriverUnreachableError(Failed(reason, f"nvmlDeviceGetCount gave {total}"))
+    indexes = {bus_id: attempt(_index_of, bus_id) for bus_id in job.known}
+    found = {bus_id: index for bus_id, index in indexes.items() if isinstance(index, int)}
+    messages.send(channel, Discovered(total, found))
+    # Without persistence mode the last close shuts the GPUs down, and the workers would wait
+    # for them to boot again. So stay until they have started.
+    messages.receive(channel)
+
+
+def _index_of(bus_id: str) -> Any:
+    return pynvml.nvmlDeviceGetIndex(pynvml.nvmlDeviceGetHandleByPciBusId(bus_id))
+
+
+class _Attendant:
+    """Reads one GPU on request, and passes on its Xids in between."""
+
+    def __init__(self, channel: socket.socket, job: Attend, transcript: Transcript | None) -> None:
+        self._channel, self._job, self._transcript = channel, job, transcript
+        self._identity = Identified()
+        self._reader: Reader | None = None
+        self._sources: tuple[Source, ...] = ()
+
+    def run(self) -> None:
+        requests = select.poll()
+        requests.register(self._channel, select.POLLIN)
+        try:
+            while True:
+                asked = requests.poll(XID_POLL_SECONDS * 1000)
+                for event in self._reader.xids.poll() if self._reader else ():
+                    messages.send(self._channel, event)
+                if asked and isinstance(request := messages.receive(self._channel), Read):
+                    messages.send(self._channel, self._read(request))
+        finally:
+            if self._reader:
+                self._reader.close()
+
+    def _read(self, request: Read) -> Reading:
+        self._sources = request.sources or self._sources
+        lookup = self._open()
+        started = time.monotonic()
+        answers: dict[Source, Answer] = {}
+        if self._reader:
+            answers = self._reader.read(self._sources, reprobe=request.reprobe)
+        _require_driver([lookup, *answers.values()])
+        if (lost := Failure(Code.GPU_IS_LOST)) in answers.values():
+            # What still succeeds comes from the driver's memory of the GPU, not from the GPU.
+            answers = {s: answer if is_system(s) else lost for s, answer in answers.items()}
+        if self._transcript:
+            answers[Own.TRANSCRIPT] = self._transcript.answers
+        return Reading(answers, started, time.monotonic() - started, lookup)
+
+    def _open(self) -> Failure | None:
+        """Get the handle and the identity, as far as they are still missing."""
+        if self._reader is None:
+            # Never by UUID, which opens other GPUs while it searches.
+            if self._job.bus_id:
+                handle = attempt(pynvml.nvmlDeviceGetHandleByPciBusId, self._job.bus_id)
+            else:
+                handle = attempt(pynvml.nvmlDeviceGetHandleByIndex, self._job.position)
+            if isinstance(handle, Failure):
+                return handle
+            self._reader = Reader(handle)
+        # Each part goes out at once, in case the next call never returns.
+        for part, function in (("bus_id", "PciInfo"), ("uuid", "UUID"), ("model", "Name")):
+            if getattr(self._identity, part) is None:
+                answer = ask(self._reader.handle, call(function))
+                if not isinstance(answer, Failure):
+                    text = answer["busId"] if isinstance(answer, dict) else answer
+                    self._identity = self._identity._replace(**{part: text})
+                    messages.send(self._channel, self._identity)
+        return None

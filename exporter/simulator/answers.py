@@ -1,0 +1,86 @@
+"""A table of what a simulated GPU answers, and how each answer follows load and time."""
+
+import math
+import re
+from typing import Any, NamedTuple, TypeAlias
+
+from exporter.fields.sources import ALL_LINKS, UNSUPPORTED, Answer, Failure
+from exporter.nvml import abi
+
+# A function's short name, or a field value's or GPM metric's family and number.
+Name: TypeAlias = str | tuple[str, int]
+Table: TypeAlias = dict[tuple[Name, tuple[int, ...] | None], Any]  # None: whatever the arguments
+
+_KEY = re.compile(r"(\w+)(?:\((.*)\))?")
+_WAVE_SECONDS = 90.0
+
+
+class Load(NamedTuple):
+    """How busy a GPU is, from 0 to 1, and the integral of that since the start."""
+
+    level: float
+    busy_seconds: float
+    seconds: float
+
+    @classmethod
+    def at(cls, seconds: float, setting: float | str, gpu: int) -> "Load":
+        if not isinstance(setting, str):
+            return cls(setting, setting * seconds, seconds)
+        pace = math.tau / _WAVE_SECONDS
+        angle = pace * seconds + gpu
+        busy_seconds = seconds / 2 + (math.cos(gpu) - math.cos(angle)) / (2 * pace)
+        return cls((1 + math.sin(angle)) / 2, busy_seconds, seconds)
+
+
+def parse_table(raw: dict[str, Any]) -> Table:
+    table: Table = {}
+    for key, value in raw.items():
+        try:
+            table[_parse_key(key)] = value
+            evaluate(value, Load(0.5, 0.5, 1.0))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"the answer {key!r} makes no sense: {error}") from error
+    return table
+
+
+def _parse_key(key: str) -> tuple[Name, tuple[int, ...] | None]:
+    if not (parts := _KEY.fullmatch(key)):
+        raise ValueError("write Name or Name(ARGUMENT, ...)")
+    name, args = parts.groups()
+    inputs = None if args is None else tuple(map(_number, re.findall(r"\w+", args)))
+    if name.startswith(("FI_", "GPM_")):
+        return (name.partition("_")[0], abi.constant(name)), inputs
+    return name, inputs
+
+
+def _number(word: str) -> int:
+    return ALL_LINKS if word == "ALL" else abi.constant(int(word) if word.isdigit() else word)
+
+
+def look_up(tables: list[Table], name: Name, inputs: tuple[int, ...], load: Load) -> Answer:
+    """From the first table that has it. What none has is not supported."""
+    for table in tables:
+        for key in ((name, inputs), (name, None)):
+            if key in table:
+                return evaluate(table[key], load)
+    return UNSUPPORTED
+
+
+def evaluate(value: Any, load: Load) -> Answer:
+    match value:
+        case {"error": int(code)}:
+            return Failure(code)
+        case {"error": name}:
+            return Failure(abi.constant(f"ERROR_{name}"))
+        case {"idle": idle, "busy": busy}:
+            between = idle + (busy - idle) * load.level
+            return round(between) if isinstance(idle, int) else between
+        case {"start": start, "per_second": {"idle": idle, "busy": busy}}:
+            return int(start + idle * load.seconds + (busy - idle) * load.busy_seconds)
+        case {"start": start, "per_second": pace}:
+            return int(start + pace * load.seconds)
+        case dict():
+            return {name: evaluate(member, load) for name, member in value.items()}
+        case list():
+            return [evaluate(item, load) for item in value]
+    return value

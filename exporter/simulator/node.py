@@ -1,0 +1,123 @@
+"""A simulated node's file. docs/simulator.md describes the format."""
+
+import tomllib
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from exporter.errors import ConfigError
+from exporter.host.pci import nvml_spelling
+from exporter.simulator.answers import Table, parse_table
+from exporter.simulator.faults import Fault, parse_fault
+
+FORMAT = 1
+NODES = Path(__file__).with_name("nodes")
+_CARDS = Path(__file__).with_name("cards")
+
+
+@dataclass(frozen=True)
+class SimulatedGpu:
+    bus_id: str
+    load: float | str
+    tables: list[Table]  # the first that has an answer gives it
+
+
+@dataclass(frozen=True)
+class Node:
+    driver: str
+    gpus: tuple[SimulatedGpu, ...]
+    faults: tuple[Fault, ...]
+    answers: Table  # to the calls that take no GPU
+    container: bool = False
+    boot_seconds: float = 0.0
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in NODES.glob("*.toml"))
+
+
+def locate(name_or_file: str) -> Path:
+    if name_or_file in shipped_names():
+        return NODES / f"{name_or_file}.toml"
+    if not Path(name_or_file).is_file():
+        known = ", ".join(shipped_names())
+        raise ConfigError(f"{name_or_file!r} is no file, and none of the simulated nodes: {known}")
+    return Path(name_or_file).absolute()
+
+
+def load_node(path: Path) -> Node:
+    try:
+        return _node(**_read(path))
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        problem = str(error).removeprefix("_")
+        raise ConfigError(f"the simulated node {str(path)!r} is unusable: {problem}") from error
+
+
+def _toml(path: Path) -> dict[str, Any]:
+    return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    raw = _toml(path)
+    if (found := raw.pop("format", None)) != FORMAT:
+        raise ValueError(f"it has format = {found!r}, and this version reads format = {FORMAT}")
+    if (base := raw.pop("extends", None)) is None:
+        return raw
+    if base not in shipped_names():
+        raise ValueError(f"it extends {base!r}, which is none of {', '.join(shipped_names())}")
+    return _read(locate(base)) | raw
+
+
+# The keyword parameters of the next two are the keys that the file may have.
+def _node(
+    *,
+    driver: str,
+    gpus: tuple[dict[str, Any], ...] = (),
+    faults: tuple[dict[str, Any], ...] = (),
+    answers: dict[str, Any] | None = None,
+    load: float | str = 0.0,
+    container: bool = False,
+    boot_seconds: float = 0.0,
+) -> Node:
+    if not driver.partition(".")[0].isdigit():
+        raise ValueError(f"{driver!r} is not a driver version")
+    cards = {name: _card(name) for name in {gpu.get("card") for gpu in gpus} if name}
+    return Node(
+        driver=driver,
+        gpus=tuple(_gpu(cards, load, **gpu) for gpu in gpus),
+        faults=tuple(parse_fault(fault, len(gpus)) for fault in faults),
+        answers=parse_table({"SystemGetDriverVersion": driver} | (answers or {})),
+        container=container,
+        boot_seconds=float(boot_seconds),
+    )
+
+
+def _gpu(
+    cards: dict[str, Table],
+    node_load: float | str,
+    /,
+    *,
+    bus_id: str,
+    load: float | str | None = None,
+    card: str | None = None,
+    answers: dict[str, Any] | None = None,
+) -> SimulatedGpu:
+    if not (address := nvml_spelling(bus_id)):
+        raise ValueError(f"{bus_id!r} is not a PCI address")
+    load = node_load if load is None else load
+    if load != "wave" and not (isinstance(load, int | float) and 0 <= load <= 1):
+        raise ValueError(f'load is {load!r}, and must be "wave" or from 0 to 1')
+    made_up = {"UUID": made_up_uuid(address), "PciInfo_v3": {}}
+    tables = [parse_table(answers or {}), cards.get(card or "", {}), parse_table(made_up)]
+    return SimulatedGpu(address, load, tables)
+
+
+def _card(name: str) -> Table:
+    if name not in (known := sorted(path.stem for path in _CARDS.glob("*.toml"))):
+        raise ValueError(f"the card {name!r} is none of {', '.join(known)}")
+    return parse_table(_toml(_CARDS / f"{name}.toml"))
+
+
+def made_up_uuid(bus_id: str) -> str:
+    return f"GPU-{uuid.uuid5(uuid.NAMESPACE_OID, bus_id)}"

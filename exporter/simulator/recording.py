@@ -1,0 +1,106 @@
+"""Write what was seen of a node as a simulated node's file, without what identifies its owner."""
+
+import json
+from typing import Any
+
+from exporter import __version__
+from exporter.collect.snapshot import GpuSnapshot, Snapshot, State
+from exporter.fields.sources import Own
+from exporter.host.machine import Machine
+from exporter.nvml.messages import DriverError
+from exporter.simulator.node import FORMAT, made_up_uuid
+
+_DRIVER_FAULTS = {
+    DriverError.LIBRARY_NOT_FOUND: "library_absent",
+    DriverError.NO_CONTAINER_RUNTIME: "no_container_runtime",
+    DriverError.DRIVER_NOT_LOADED: "driver_not_loaded",
+    DriverError.VERSION_MISMATCH: "version_mismatch",
+    DriverError.NO_PERMISSION: "denied",
+    DriverError.CRASHED: "load_crash",
+    DriverError.HUNG: "load_hang",
+    DriverError.UNKNOWN: "init_fails",
+}
+# `degraded` needs none: the recorded answers make it so.
+_GPU_FAULTS = {
+    State.LOST: "lost",
+    State.RESET_REQUIRED: "reset_required",
+    State.NO_PERMISSION: "denied",
+    State.HUNG: "block",
+    State.CRASHED: "crash",
+    State.MISSING: "unlisted",
+}
+_REPLAYED_BY_CODE = ("Count_v2", "Index", "DeviceRegisterEvents")
+_MASKED = ("Serial", "clusterUuid", "ibGuid", "chassisSerialNumber", "SystemGetProcessName")
+_UNKNOWN_DRIVER = "999.0"  # newer than any, so that no function is taken to be missing
+
+
+def node_file(snapshot: Snapshot, machine: Machine) -> str:
+    system: dict[str, Any] = {}
+    gpus, faults = [], []
+    for place, gpu in enumerate(snapshot.gpus):
+        bus_id = gpu.identity.bus_id or f"0000FFFF:{place:02X}:00.0"
+        answers = _answers(gpu, bus_id)
+        system |= {key: answers.pop(key) for key in list(answers) if key.startswith("System")}
+        gpus.append({"bus_id": bus_id, "answers": answers})
+        if kind := _GPU_FAULTS.get(gpu.status.state):
+            faults.append({"kind": kind, "gpu": place})
+    if snapshot.fault and not gpus:
+        gpus = [{"bus_id": pci.bus_id} for pci in machine.pci_gpus() or ()]
+        faults = [{"kind": _DRIVER_FAULTS[snapshot.fault.reason]}]
+
+    driver = system.get("SystemGetDriverVersion")
+    node = {
+        "format": FORMAT,
+        "driver": driver if isinstance(driver, str) else _UNKNOWN_DRIVER,
+        "container": machine.in_container(),
+        "faults": faults,
+        "answers": system,
+        "gpus": gpus,
+    }
+    return (
+        f"# Recorded by nvml-exporter {__version__}. Serials and UUIDs are masked.\n{_toml(node)}"
+    )
+
+
+def _answers(gpu: GpuSnapshot, bus_id: str) -> dict[str, Any]:
+    transcript = gpu.answers.get(Own.TRANSCRIPT, {})
+    answers = {
+        key: _mask(key, value) for key, value in transcript.items() if key not in _REPLAYED_BY_CODE
+    }
+    if gpu.identity.model:
+        answers["Name"] = gpu.identity.model
+    if isinstance(answers.get("UUID"), str):
+        answers["UUID"] = made_up_uuid(bus_id)
+    return answers
+
+
+def _mask(key: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _mask(name, member) for name, member in value.items()}
+    if key.partition("(")[0] not in _MASKED:
+        return value
+    return "0" * len(value) if isinstance(value, str) else [0] * len(value)
+
+
+def _toml(node: dict[str, Any]) -> str:
+    """One answer a line. TOML libraries would spread each struct over a table of its own."""
+    gpus, system = node.pop("gpus"), node.pop("answers")
+    lines = [*_pairs(node), "", "[answers]", *_pairs(system)]
+    for gpu in gpus:
+        answers = gpu.pop("answers", {})
+        lines += ["", "[[gpus]]", *_pairs(gpu), "[gpus.answers]", *_pairs(answers)]
+    return "\n".join(lines) + "\n"
+
+
+def _pairs(table: dict[str, Any]) -> list[str]:
+    return [f"{k if k.isidentifier() else _inline(k)} = {_inline(v)}" for k, v in table.items()]
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(_pairs(value)) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    if isinstance(value, float):
+        return repr(value)  # nan and inf too
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,40 @@
+"""A simulated node as it is now: its file, which may be edited meanwhile, and its clock."""
+
+import contextlib
+import time
+
+from exporter.errors import ConfigError
+from exporter.simulator.faults import Fault
+from exporter.simulator.node import Node, load_node, locate
+
+
+class Scene:
+    def __init__(self, name_or_file: str, epoch: float) -> None:
+        self.path, self.epoch = locate(name_or_file), epoch
+        self._version = self._stat()
+        self._node = load_node(self.path)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.epoch
+
+    @property
+    def node(self) -> Node:
+        """While the file is missing or half written, the last good one."""
+        with contextlib.suppress(OSError, ConfigError):
+            if (version := self._stat()) != self._version:
+                self._version = version
+                self._node = load_node(self.path)
+        return self._node
+
+    def faults(self, gpu: int | None) -> list[Fault]:
+        """Those in force on this GPU or, for None, on the driver as a whole."""
+        now = self.seconds
+        return [f for f in self.node.faults if f.touches(gpu) and f.after <= now < f.until]
+
+    def has(self, gpu: int | None, *kinds: str) -> bool:
+        return any(fault.kind in kinds for fault in self.faults(gpu))
+
+    def _stat(self) -> tuple[int, int, int]:
+        status = self.path.stat()
+        return status.st_ino, status.st_mtime_ns, status.st_size

@@ -1,0 +1,55 @@
+"""A kubelet's pod-resources socket.
+
+It shares nothing with the exporter's client: another gRPC library, and replies that are encoded
+by hand from the API's field numbers.
+"""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+
+
+def _field(number, content):
+    content = content.encode() if isinstance(content, str) else content
+    size, length = len(content), b""
+    while size > 0x7F:
+        size, length = size >> 7, length + bytes([size & 0x7F | 0x80])
+    return bytes([number << 3 | 2]) + length + bytes([size]) + content
+
+
+def pod(name, *device_ids, namespace="ml", container="main", resource="nvidia.com/gpu"):
+    devices = b"".join(_field(2, _field(1, resource) + _field(2, id_)) for id_ in device_ids)
+    containers = _field(3, _field(1, container) + devices)
+    return _field(1, _field(1, name) + _field(2, namespace) + containers)
+
+
+class Kubelet:
+    def __init__(self, path):
+        self.path = path
+        self.pods = []
+        self.refusal = None
+        self.lists = 0
+        self.answering = threading.Event()
+        self.answering.set()
+        self._server = None
+
+    def start(self):
+        methods = {"List": grpc.unary_unary_rpc_method_handler(self._list)}
+        service = grpc.method_handlers_generic_handler("v1.PodResourcesLister", methods)
+        self._server = grpc.server(ThreadPoolExecutor(4), handlers=[service])
+        self._server.add_insecure_port(f"unix://{self.path}")
+        self._server.start()
+
+    def stop(self):
+        self.answering.set()
+        if self._server:
+            self._server.stop(0).wait()
+            self._server = None
+
+    def _list(self, _request, context):
+        self.lists += 1
+        self.answering.wait()
+        if self.refusal:
+            context.abort(self.refusal, "rejected by rate limit")
+        return b"".join(self.pods)

@@ -1,0 +1,245 @@
+/* A small libnvidia-ml.so.1, built against NVIDIA's own header, so that a wrong struct or
+ * argument type shows as it would on a real node.
+ *
+ * FAKE_NVML_GPUS says how many GPUs it has. Files in the directory FAKE_NVML_DIR cause faults
+ * while they exist: WHO.WHAT, where WHO is `load`, `init` or a GPU's index, and WHAT is `block`,
+ * `spin`, `segv`, `fpe`, `code` (holding the return code) or `xid` (holding the Xid; consumed).
+ * If `calls` exists there, each call is appended to it. -DDRIVER_470 leaves out what is newer.
+ */
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <fcntl.h>
+#include <nvml.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MIB (1ULL << 20)
+#define MAX_GPUS 128
+
+struct nvmlDevice_st { unsigned index; };
+struct nvmlEventSet_st { nvmlDevice_t device; };
+struct nvmlGpmSample_st { long long taken; };
+
+static struct nvmlDevice_st gpus[MAX_GPUS];
+static unsigned gpu_count;
+static volatile char zeroed[12 * MIB]; /* the real library writes as much at init */
+
+static const char *path(const char *who, const char *what) {
+    static char buffer[4096];
+    const char *directory = getenv("FAKE_NVML_DIR");
+    snprintf(buffer, sizeof buffer, "%s/%s%s", directory ? directory : "/nonexistent", who, what);
+    return buffer;
+}
+
+static int exists(const char *who, const char *what) { return access(path(who, what), F_OK) == 0; }
+
+static int number_in(const char *who, const char *what) {
+    int number = 0;
+    FILE *file = fopen(path(who, what), "r");
+    if (file) {
+        if (fscanf(file, "%d", &number) != 1) number = 0;
+        fclose(file);
+    }
+    return number;
+}
+
+static nvmlReturn_t enter(const char *who, const char *function) {
+    int log = open(path("calls", ""), O_WRONLY | O_APPEND);
+    if (log >= 0) {
+        dprintf(log, "%d %s %s\n", getpid(), who, function);
+        close(log);
+    }
+    while (exists(who, ".block")) usleep(20000);
+    while (exists(who, ".spin")) {}
+    if (exists(who, ".segv")) *(volatile int *)NULL = 0;
+    if (exists(who, ".fpe")) raise(SIGFPE);
+    return number_in(who, ".code");
+}
+
+static const char *name_of(nvmlDevice_t device) {
+    static char name[16];
+    snprintf(name, sizeof name, "%u", device->index);
+    return name;
+}
+
+static long long microseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
+}
+
+#define ENTER(who) do { nvmlReturn_t code = enter(who, __func__); if (code) return code; } while (0)
+#define ON_GPU(statement) { ENTER(name_of(device)); statement; return NVML_SUCCESS; }
+#define UNSUPPORTED return NVML_ERROR_NOT_SUPPORTED
+
+__attribute__((constructor)) static void on_load(void) { enter("load", "dlopen"); }
+
+nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
+    ENTER("init");
+    memset((char *)zeroed, 0, sizeof zeroed);
+    gpu_count = getenv("FAKE_NVML_GPUS") ? atoi(getenv("FAKE_NVML_GPUS")) : 2;
+    for (unsigned index = 0; index < MAX_GPUS; index++) gpus[index].index = index;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlShutdown(void) { return enter("exit", __func__); }
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned length) {
+#ifdef DRIVER_470
+    snprintf(version, length, "470.103.01");
+#else
+    snprintf(version, length, "580.82.07");
+#endif
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) { *count = gpu_count; return NVML_SUCCESS; }
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *handle) {
+    if (index >= gpu_count) return NVML_ERROR_INVALID_ARGUMENT;
+    nvmlDevice_t device = &gpus[index];
+    ON_GPU(*handle = device)
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *bus_id, nvmlDevice_t *handle) {
+    unsigned domain, bus;
+    if (sscanf(bus_id, "%x:%x:", &domain, &bus) != 2) return NVML_ERROR_INVALID_ARGUMENT;
+    if (bus - 0x1A >= gpu_count) return NVML_ERROR_NOT_FOUND;
+    return nvmlDeviceGetHandleByIndex_v2(bus - 0x1A, handle);
+}
+
+nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index) ON_GPU(*index = device->index)
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci) ON_GPU(
+    snprintf(pci->busId, sizeof pci->busId, NVML_DEVICE_PCI_BUS_ID_FMT, 0, 0x1A + device->index, 0))
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length) ON_GPU(
+    snprintf(uuid, length, "GPU-c0ffee00-0000-4000-8000-%012u", device->index))
+
+/* GPU 1's name is what a driver must not be trusted never to say. */
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length) ON_GPU(
+    snprintf(name, length, "%s", device->index == 1 ? "Odd \"GPU\"\\\n\xff" : "NVIDIA C100"))
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor,
+                                      unsigned *degrees) ON_GPU(*degrees = 50 + device->index)
+
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *power) ON_GPU(*power = 71234)
+
+nvmlReturn_t nvmlDeviceGetFanSpeed(nvmlDevice_t device, unsigned *speed) ON_GPU(UNSUPPORTED)
+
+nvmlReturn_t nvmlDeviceGetPerformanceState(nvmlDevice_t device, nvmlPstates_t *state) ON_GPU(
+    *state = NVML_PSTATE_2)
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending) ON_GPU(
+    *current = *pending = NVML_DEVICE_MIG_DISABLE)
+
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *mhz) ON_GPU(
+    *mhz = type == NVML_CLOCK_SM ? 1410 : type == NVML_CLOCK_MEM ? 1593 : 1)
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *use) ON_GPU(
+    use->gpu = 85; use->memory = 40)
+
+nvmlReturn_t nvmlDeviceGetEncoderUtilization(nvmlDevice_t device, unsigned *use, unsigned *period)
+    ON_GPU(*use = 3; *period = 167000)
+
+nvmlReturn_t nvmlDeviceGetDecoderUtilization(nvmlDevice_t device, unsigned *use, unsigned *period)
+    ON_GPU(*use = 4; *period = 167000)
+
+nvmlReturn_t nvmlDeviceGetPcieReplayCounter(nvmlDevice_t device, unsigned *count) ON_GPU(*count = 9)
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) ON_GPU(
+    memory->total = 81920 * MIB; memory->used = 10500 * MIB; memory->free = 71420 * MIB)
+
+static void field_value(nvmlFieldValue_t *field) {
+    field->timestamp = microseconds();
+    field->nvmlReturn = NVML_SUCCESS;
+    memset(&field->value, 0xAB, sizeof field->value); /* shows a read of the wrong member */
+    field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+    switch (field->fieldId) {
+    case NVML_FI_DEV_MEMORY_TEMP:
+        field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+        field->value.uiVal = 61;
+        break;
+    case NVML_FI_DEV_TOTAL_ENERGY_CONSUMPTION: field->value.ullVal = 9007199254740993ULL; break;
+    case NVML_FI_DEV_ECC_CURRENT: field->value.ullVal = 1; break;
+    case NVML_FI_DEV_REMAPPED_COR: field->value.ullVal = 2; break;
+    case NVML_FI_DEV_REMAPPED_UNC: field->value.ullVal = 1; break;
+    case NVML_FI_DEV_REMAPPED_FAILURE: field->value.ullVal = 0; break;
+    case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX:
+    case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX: /* 1,250,250 KiB a second, over all links */
+        field->value.ullVal = field->timestamp + field->timestamp / 4 + field->timestamp / 4000;
+        if (field->scopeId != 0xFFFFFFFF) field->nvmlReturn = NVML_ERROR_INVALID_ARGUMENT;
+        break;
+    default: field->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
+    }
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
+    ON_GPU(for (int i = 0; i < count; i++) field_value(&fields[i]))
+
+nvmlReturn_t nvmlDeviceGetSupportedEventTypes(nvmlDevice_t device, unsigned long long *types)
+    ON_GPU(*types = nvmlEventTypeXidCriticalError)
+
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *set) {
+    *set = calloc(1, sizeof **set);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) { free(set); return enter("exit", __func__); }
+
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types,
+                                      nvmlEventSet_t set) ON_GPU(
+    if (types & ~nvmlEventTypeXidCriticalError) UNSUPPORTED; set->device = device)
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, unsigned timeout) {
+    int xid = number_in(name_of(set->device), ".xid");
+    if (!xid) return NVML_ERROR_TIMEOUT;
+    unlink(path(name_of(set->device), ".xid"));
+    *event = (nvmlEventData_t){set->device, nvmlEventTypeXidCriticalError, xid, ~0U, ~0U};
+    return NVML_SUCCESS;
+}
+
+#ifndef DRIVER_470
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) ON_GPU(
+    if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    memory->total = 81920 * MIB; memory->reserved = 500 * MIB;
+    memory->used = 10000 * MIB; memory->free = 71420 * MIB)
+
+nvmlReturn_t nvmlDeviceGetGridLicensableFeatures_v4(nvmlDevice_t device,
+                                                    nvmlGridLicensableFeatures_t *licence) ON_GPU(
+    memset(licence, 0, sizeof *licence);
+    licence->isGridLicenseSupported = 1;
+    licence->licensableFeaturesCount = 2;
+    licence->gridLicensableFeatures[1].featureCode = NVML_GRID_LICENSE_FEATURE_CODE_VGPU;
+    licence->gridLicensableFeatures[1].featureState = 1)
+
+nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t device, nvmlGpmSupport_t *support) ON_GPU(
+    if (support->version != NVML_GPM_SUPPORT_VERSION) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    support->isSupportedDevice = 1)
+
+nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *sample) {
+    *sample = calloc(1, sizeof **sample);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample) { free(sample); return enter("exit", __func__); }
+
+nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t device, nvmlGpmSample_t sample) ON_GPU(
+    sample->taken = microseconds())
+
+nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *request) {
+    if (request->version != NVML_GPM_METRICS_GET_VERSION || request->numMetrics > 98 ||
+        !request->sample1->taken || request->sample2->taken - request->sample1->taken <= 100000)
+        return NVML_ERROR_INVALID_ARGUMENT;
+    for (unsigned i = 0; i < request->numMetrics; i++) {
+        request->metrics[i].nvmlReturn = NVML_SUCCESS;
+        request->metrics[i].value = request->metrics[i].metricId + 0.5;
+    }
+    return NVML_SUCCESS;
+}
+
+#endif
