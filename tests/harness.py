@@ -23,7 +23,8 @@ _NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def environment(extra=None):
-    ours = ("DCGM_", "NVML_EXPORTER_", "KUBERNETES_")
+    # With bytecode, as an installed exporter has, or each start would compile it all.
+    ours = ("DCGM_", "NVML_EXPORTER_", "KUBERNETES_", "PYTHONDONTWRITEBYTECODE")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     return inherited | {"NODE_NAME": "node-a"} | {k: str(v) for k, v in (extra or {}).items()}
 

@@ -31,7 +31,8 @@ class Scrape:
             elif not line.startswith("# HELP "):
                 series, _, number = line.rpartition(" ")
                 name, labels = _series(series)
-                assert (key := (name, frozenset(labels.items()))) not in seen, f"twice: {series}"
+                key = (name, frozenset(labels.items()))
+                assert key not in seen, f"served twice: {series}"
                 seen.add(key)
                 value = int(number) if re.fullmatch(r"-?\d+", number) else float(number)
                 self.samples[name].append((labels, value))

@@ -29,7 +29,7 @@ _GPU_FAULTS = {
     State.CRASHED: "crash",
     State.MISSING: "unlisted",
 }
-_REPLAYED_BY_CODE = ("Count_v2", "Index", "DeviceRegisterEvents")
+_REPLAYED_BY_CODE = ("Count_v2", "Index", "DeviceRegisterEvents(8)")
 _MASKED = ("Serial", "clusterUuid", "ibGuid", "chassisSerialNumber", "SystemGetProcessName")
 _UNKNOWN_DRIVER = "999.0"  # newer than any, so that no function is taken to be missing
 
