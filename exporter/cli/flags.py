@@ -63,6 +63,38 @@ class ServeFlags(DriverFlags):
     hostname_label: str = _flag(
         env="NVML_EXPORTER_HOSTNAME_LABEL", type=click.Choice(["both", "Hostname", "hostname"]),
         default="both", text="Which spelling of the host label to serve.")
+    devices: str = _flag(
+        "-d", env="_DEVICES_STR", default="f", metavar="f|g[:LIST][+i[:LIST]]",
+        text="What to serve: f for MIG instances where there are any and else the GPU, "
+             "g for whole GPUs, i for instances.")
+    use_old_namespace: bool = _flag(
+        "-o", env="_USE_OLD_NAMESPACE", is_flag=True, text="Use the label names of version 1.")
+    replace_blanks_in_model_name: bool = _flag(
+        "-rbmn", env="_REPLACE_BLANKS_IN_MODEL_NAME", is_flag=True,
+        text="Write dashes for the spaces in modelName.")
+    xid_count_window_size: float = _flag(
+        "-x", env="_XID_COUNT_WINDOW_SIZE", type=Milliseconds(), default=300000,
+        text="The window of DCGM_EXP_XID_ERRORS_COUNT.")
+    clock_events_count_window_size: float = _flag(
+        env="_CLOCK_EVENTS_COUNT_WINDOW_SIZE", type=Milliseconds(), default=300000,
+        text="The window of DCGM_EXP_CLOCK_EVENTS_COUNT.")
+    estimate_engine_active: bool = _flag(
+        env="NVML_EXPORTER_ESTIMATE_ENGINE_ACTIVE", is_flag=True,
+        text="On GPUs before Hopper, serve utilisation / 100 as DCGM_FI_PROF_GR_ENGINE_ACTIVE.")
+    web_config_file: Path | None = _flag(
+        env="_WEB_CONFIG_FILE", type=_FILE, metavar="FILE",
+        text="TLS, authentication and limits, in the exporter-toolkit's format.")
+    web_systemd_socket: bool = _flag(
+        env="_SYSTEMD_SOCKET", is_flag=True, text="Listen on the sockets that systemd passes.")
+    web_read_timeout: float = _flag(
+        env="_WEB_READ_TIMEOUT", type=Duration(), default="10s",
+        text="Longest that a client may take to send a request.")
+    web_write_timeout: float = _flag(
+        env="_WEB_WRITE_TIMEOUT", type=Duration(), default="30s",
+        text="Longest that a client may take to read a response.")
+    max_concurrent_scrapes: int = _flag(
+        env="_MAX_CONCURRENT_SCRAPES", type=click.IntRange(min=0), default=0, metavar="N",
+        text="Answer 503 to scrapes beyond this many at once; 0 is no limit.")
     kubernetes: bool = _flag(
         "-k", env="_KUBERNETES", is_flag=True, text="Add pod labels, from the kubelet.")
     pod_resources_kubelet_socket: str = _flag(

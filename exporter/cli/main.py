@@ -1,19 +1,32 @@
 """The `nvml-exporter` command. Each subcommand imports what it needs, and no more."""
 
+import importlib
+import pkgutil
 import signal
 import sys
-from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
 from exporter import __version__
-from exporter.cli import logs
-from exporter.cli.flags import DriverFlags, ServeFlags, options
+from exporter.cli import commands, logs
+from exporter.cli.flags import ServeFlags, options
 from exporter.errors import ConfigError
 
 
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+
 @click.group(
+    cls=_Commands,
     params=options(ServeFlags),
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -39,20 +52,6 @@ def _was_typed(name: str) -> bool:
     return (
         click.get_current_context().get_parameter_source(name) is click.ParameterSource.COMMANDLINE
     )
-
-
-@cli.command(params=options(DriverFlags))
-@click.argument("output", required=False, type=click.Path(path_type=Path, readable=False))
-def record(output: Path | None, **values: Any) -> None:
-    """Save this node's answers as a file for --simulate.
-
-    Serials and UUIDs are masked. Without OUTPUT, the file goes to standard output.
-    """
-    from exporter.cli.record import record
-
-    flags = DriverFlags(**values)
-    logs.configure(flags.log_format, debug=flags.debug)
-    record(flags, output)
 
 
 def main() -> NoReturn:

@@ -2,23 +2,21 @@
 
 import asyncio
 import logging
-import os
 import signal
-import socket
 import time
 from pathlib import Path
 
 from exporter import __version__
-from exporter.cli import node
+from exporter.cli import node, view
 from exporter.cli.flags import ServeFlags
 from exporter.collect.collector import Collector
 from exporter.fields.plan import Plan, load_plan, shipped
 from exporter.host import usage
-from exporter.metrics.labels import Labeller
 from exporter.metrics.page import Facts, Page
 from exporter.nvml.messages import DriverError
 from exporter.threads import in_thread
-from exporter.web import routes, server
+from exporter.web.options import WebOptions
+from exporter.web.server import Server
 from exporter.workloads.owners import PodsByUuid
 from exporter.workloads.source import Poller
 
@@ -36,13 +34,13 @@ def serve(flags: ServeFlags) -> int:
     default = _SYSTEM_COUNTERS if _SYSTEM_COUNTERS.exists() else shipped(_SYSTEM_COUNTERS.name)
     path = flags.collectors or default
     plan, target = load_plan(path), node.choose(flags)
-    with server.listen(flags.address) as listener:
+    with Server(_web_options(flags)) as server:
         log.info("nvml-exporter %s: %d fields from %s", __version__, len(plan.counters), path)
         for complaint in plan.complaints():
             log.warning("Skipping a row of %s, %s", path, complaint)
         if flags.collect_interval < SHORTEST_INTERVAL:
             log.warning("An interval under 100 ms is too short for NVML; using 100 ms")
-        return asyncio.run(_Exporter(flags, plan).run(target, listener))
+        return asyncio.run(_Exporter(flags, plan).run(target, server))
 
 
 class _Exporter:
@@ -56,13 +54,13 @@ class _Exporter:
         self._stop = asyncio.Event()
         self._status = 0
 
-    async def run(self, target: node.Target, listener: socket.socket) -> int:
+    async def run(self, target: node.Target, server: Server) -> int:
         for number in _STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
         self._collector = target.collector(self._interval, self._plan.sources)
-        page = Page(self._facts, _labeller(self._flags), simulated=bool(target.backend.node))
+        page = Page(self._facts, view.labeller(self._flags), simulated=bool(target.backend.node))
 
-        async with server.serving(routes.application(page), listener), asyncio.TaskGroup() as group:
+        async with server.serving(page), asyncio.TaskGroup() as group:
             jobs = [self._collector.run(), self._measure_usage()]
             if self._kubelet:
                 jobs.append(self._kubelet.run())
@@ -108,14 +106,19 @@ class _Exporter:
                 return
 
 
+def _web_options(flags: ServeFlags) -> WebOptions:
+    return WebOptions(
+        address=flags.address,
+        config_file=flags.web_config_file,
+        systemd_socket=flags.web_systemd_socket,
+        read_timeout=flags.web_read_timeout,
+        write_timeout=flags.web_write_timeout,
+        max_concurrent_scrapes=flags.max_concurrent_scrapes,
+    )
+
+
 def _kubelet(flags: ServeFlags, interval: float) -> Poller[PodsByUuid]:
     from exporter.workloads.kubelet import Kubelet  # gRPC costs memory that others need not pay
 
     period = min(max(interval, 0.25), 5.0)
     return Poller(Kubelet(flags.pod_resources_kubelet_socket), period, flags.owner_hold)
-
-
-def _labeller(flags: ServeFlags) -> Labeller:
-    host = os.environ.get("NODE_NAME") or socket.gethostname()
-    names = ("Hostname", "hostname") if flags.hostname_label == "both" else (flags.hostname_label,)
-    return Labeller(() if flags.no_hostname else tuple((name, host) for name in names))

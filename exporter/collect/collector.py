@@ -41,7 +41,7 @@ class Collector:
         self._nursery = Nursery(backend, timing, self._wake.set)
         self._discovery = Discovery(self._nursery, self._discovered, self._driver_failed)
         self._roster, self._stalls, self._journal = Roster(timing), Stalls(timing), Journal()
-        self._sources = tuple(dict.fromkeys((Own.XID_WATCH, *condition.SOURCES, *sources)))
+        self.read(sources)
         self._fault: DriverFault | None = DriverFault(DriverError.STARTING)
         self._faulty_at = self._epoch = time.monotonic()
         self._bus: tuple[PciGpu, ...] | None = None
@@ -52,6 +52,13 @@ class Collector:
     @property
     def pids(self) -> list[int]:
         return self._nursery.pids
+
+    def read(self, sources: Iterable[Source]) -> None:
+        """From the next reading on, which is taken at once. No worker is restarted."""
+        self._sources = tuple(dict.fromkeys((Own.XID_WATCH, *condition.SOURCES, *sources)))
+        for gpu in self._roster:
+            gpu.read_at = 0.0
+        self._wake.set()
 
     def snapshot(self) -> Snapshot:
         """The same object for as long as nothing changes, and never one with stale values."""

@@ -38,6 +38,7 @@ class Field:
     convert: Convert = as_is
     pick: str | int | None = None  # the member to take, where the source gives several
     kind: Kind = Kind.GAUGE  # LABEL marks text, which can be nothing else
+    per_instance: bool = False  # a MIG instance has a value of its own
 
     @property
     def names(self) -> list[str]:

@@ -10,6 +10,7 @@ from enum import Enum, IntEnum, StrEnum
 from typing import Any, NamedTuple, TypeAlias
 
 ALL_LINKS = 0xFFFFFFFF
+LINK = -1  # within PerLink: each link's own number
 
 
 class Call(NamedTuple):
@@ -38,14 +39,24 @@ class Gpm(NamedTuple):
     name: str
 
 
+class PerLink(NamedTuple):
+    """A source asked for each NVLink that is up. The answer is a dict, by link.
+
+    The link's number takes the place of LINK in arguments and scopes, and of `{link}` in a name.
+    """
+
+    each: Call | FieldValue | Rate | Gpm
+
+
 class Own(Enum):
     """What the worker knows without a call of its own."""
 
     XID_WATCH = "xid_watch"  # 1 while Xid events are being received
+    PEERS = "peers"  # the NVLink peer-to-peer status towards each other GPU, by its number
     TRANSCRIPT = "transcript"  # every answer of the library so far, for `record`
 
 
-Source: TypeAlias = Call | FieldValue | Rate | Gpm | Own
+Source: TypeAlias = Call | FieldValue | Rate | Gpm | PerLink | Own
 
 
 def call(function: str, *args: str | int) -> Call:

@@ -39,3 +39,8 @@ def families(
         yield cpu.add(host, usage.cpu_seconds)
         yield memory.add(host, usage.memory_bytes)
         yield processes.add(host, usage.processes)
+
+
+def reload_success(host: Labels, succeeded: bool) -> Family:
+    text = "0 while the counters in use are older than a version that could not be loaded."
+    return gauge("nvml_exporter_config_reload_success", text).add(host, succeeded)

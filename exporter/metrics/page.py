@@ -22,6 +22,7 @@ class Facts(NamedTuple):
     pods: PodsByUuid
     sources: Mapping[str, bool]
     usage: Usage | None
+    reload_ok: bool = True
 
 
 class Body:
@@ -49,6 +50,7 @@ class Page:
     def _families(self, facts: Facts) -> Iterator[Family]:
         yield from counters.families(facts.plan, facts.snapshot, facts.pods, self._labeller)
         yield from states.families(facts.snapshot, self._labeller)
+        yield own.reload_success(self._labeller.host, facts.reload_ok)
         yield from own.families(
             self._labeller.host, facts.plan, facts.sources, facts.usage, simulated=self._simulated
         )

@@ -6,10 +6,14 @@ import logging
 import re
 import socket
 from collections.abc import AsyncIterator
+from typing import Self
 
 from aiohttp import web
 
 from exporter.errors import ConfigError
+from exporter.metrics.page import Page
+from exporter.web import routes
+from exporter.web.options import WebOptions
 
 log = logging.getLogger(__name__)
 
@@ -34,14 +38,26 @@ def listen(address: str) -> socket.socket:
         raise ConfigError(f"cannot listen on {address!r}: {why}") from error
 
 
-@contextlib.asynccontextmanager
-async def serving(app: web.Application, listener: socket.socket) -> AsyncIterator[None]:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
-    await runner.setup()
-    try:
-        site = web.SockSite(runner, listener)
-        await site.start()
-        log.info("Listening on %s", site.name)
-        yield
-    finally:
-        await runner.cleanup()
+class Server:
+    """Holds the port from the moment it is made. Raises ConfigError if it cannot."""
+
+    def __init__(self, options: WebOptions) -> None:
+        self._listener = listen(options.address)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.close()
+
+    @contextlib.asynccontextmanager
+    async def serving(self, page: Page) -> AsyncIterator[None]:
+        runner = web.AppRunner(routes.application(page), access_log=None, shutdown_timeout=0.5)
+        await runner.setup()
+        try:
+            site = web.SockSite(runner, self._listener)
+            await site.start()
+            log.info("Listening on %s", site.name)
+            yield
+        finally:
+            await runner.cleanup()

@@ -4,9 +4,12 @@ import asyncio
 import contextlib
 import sys
 from pathlib import Path
+from typing import Any
 
-from exporter.cli import node
-from exporter.cli.flags import DriverFlags
+import click
+
+from exporter.cli import logs, node
+from exporter.cli.flags import DriverFlags, options
 from exporter.collect.collector import Collector
 from exporter.collect.snapshot import Snapshot
 from exporter.errors import ConfigError
@@ -17,7 +20,15 @@ _INTERVAL = 1.0
 _READINGS = 2  # rates need two samples, and `degraded` two failures
 
 
-def record(flags: DriverFlags, output: Path | None) -> None:
+@click.command("record", params=options(DriverFlags))
+@click.argument("output", required=False, type=click.Path(path_type=Path, readable=False))
+def command(output: Path | None, **values: Any) -> None:
+    """Save this node's answers as a file for --simulate.
+
+    Serials and UUIDs are masked. Without OUTPUT, the file goes to standard output.
+    """
+    flags = DriverFlags(**values)
+    logs.configure(flags.log_format, debug=flags.debug)
     target = node.choose(flags, transcribe=True)
     if output and output.is_file():
         raise ConfigError(f"{str(output)!r} already exists")

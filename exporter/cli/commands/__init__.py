@@ -1,0 +1,1 @@
+"""One module for each subcommand, whose `command` is loaded only when it is asked for."""
