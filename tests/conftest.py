@@ -1,4 +1,6 @@
 import itertools
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +8,7 @@ pytest.register_assert_rewrite("tests.harness", "tests.scrape")
 
 from tests.c_library import CLibrary  # noqa: E402
 from tests.harness import Exporter, Node  # noqa: E402
+from tests.kubelet import Kubelet  # noqa: E402
 
 
 @pytest.fixture
@@ -42,6 +45,15 @@ def counters(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def kubelet():
+    """Not yet started."""
+    with tempfile.TemporaryDirectory() as short:  # a socket's path has at most 107 bytes
+        kubelet = Kubelet(Path(short, "kubelet.sock"))
+        yield kubelet
+        kubelet.stop()
 
 
 @pytest.fixture

@@ -93,6 +93,12 @@ class Node:
         self._content |= settings
         replace_file(self.path, tomli_w.dumps(self._content))
 
+    def change_gpu(self, gpu, **settings):
+        """A setting of None is taken out."""
+        changed = self._content["gpus"][gpu] | settings
+        self._content["gpus"][gpu] = {k: v for k, v in changed.items() if v is not None}
+        self.change()
+
     def suffer(self, *faults):
         self.change(faults=list(faults))
 

@@ -1,30 +1,20 @@
 """Pod labels, over real gRPC."""
 
-import tempfile
-from pathlib import Path
-
 import grpc
 import pytest
 
 from exporter.simulator.node import made_up_uuid
 from tests.harness import wait_for
-from tests.kubelet import Kubelet, pod
+from tests.kubelet import pod
 
 TEMP = "DCGM_FI_DEV_GPU_TEMP"
 GPU0, GPU1 = made_up_uuid("00000000:1A:00.0"), made_up_uuid("00000000:1B:00.0")
 
 
 @pytest.fixture
-def kubelet():
-    with tempfile.TemporaryDirectory() as short:  # a socket's path has at most 107 bytes
-        kubelet = Kubelet(Path(short, "kubelet.sock"))
-        kubelet.pods = [pod("train", GPU0), pod("web")]
-        yield kubelet
-        kubelet.stop()
-
-
-@pytest.fixture
 def start_on_kubernetes(start, node, kubelet):
+    kubelet.pods = [pod("train", GPU0), pod("web")]
+
     def start_it(*args):
         return start(
             "--simulate", node, "-k", "--pod-resources-kubelet-socket", kubelet.path, *args

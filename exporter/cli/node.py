@@ -4,12 +4,13 @@ import logging
 import os
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from exporter.cli.flags import DriverFlags
+from exporter.cli.flags import DriverFlags, ServeFlags
 from exporter.collect.collector import Collector
 from exporter.collect.timing import Timing
 from exporter.errors import ConfigError
+from exporter.fields.devices import Devices
 from exporter.fields.sources import Source
 from exporter.host.machine import Machine, ThisMachine
 from exporter.nvml.messages import Backend
@@ -28,7 +29,12 @@ class Target:
             log.warning("Every value is simulated, from %s", self.backend.node)
         flags = self.flags
         timing = Timing(interval, flags.read_timeout, flags.init_timeout, flags.kill_after)
-        return Collector(self.backend, self.machine, timing, sources)
+        devices = Devices()
+        if isinstance(flags, ServeFlags):
+            devices = Devices.parse(flags.devices)
+            xids, clocks = flags.xid_count_window_size, flags.clock_events_count_window_size
+            timing = replace(timing, xid_window=xids, clock_window=clocks)
+        return Collector(self.backend, self.machine, timing, devices, sources)
 
 
 def choose(flags: DriverFlags, *, transcribe: bool = False) -> Target:

@@ -4,10 +4,23 @@ import os
 import socket
 
 from exporter.cli.flags import ServeFlags
+from exporter.fields.devices import Devices
 from exporter.metrics.labels import Labeller
+from exporter.metrics.view import View
 
 
-def labeller(flags: ServeFlags) -> Labeller:
+def labeller(flags: ServeFlags) -> View:
     host = os.environ.get("NODE_NAME") or socket.gethostname()
     names = ("Hostname", "hostname") if flags.hostname_label == "both" else (flags.hostname_label,)
-    return Labeller(() if flags.no_hostname else tuple((name, host) for name in names))
+    labels = Labeller(
+        host=() if flags.no_hostname else tuple((name, host) for name in names),
+        old_names=flags.use_old_namespace,
+        dashed_model=flags.replace_blanks_in_model_name,
+    )
+    return View(
+        labels=labels,
+        devices=Devices.parse(flags.devices),
+        estimate_engine_active=flags.estimate_engine_active,
+        xid_window=flags.xid_count_window_size,
+        clock_window=flags.clock_events_count_window_size,
+    )

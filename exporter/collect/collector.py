@@ -19,28 +19,40 @@ from exporter.collect.roster import Roster
 from exporter.collect.snapshot import DriverFault, Snapshot
 from exporter.collect.stalls import Stalls
 from exporter.collect.timing import Timing
+from exporter.fields.catalog import FIELDS
+from exporter.fields.devices import Devices
 from exporter.fields.sources import Own, Source
 from exporter.host.machine import Machine
 from exporter.host.pci import PciGpu
-from exporter.nvml.messages import Backend, Discovered, DriverError, Failed
+from exporter.nvml.messages import Backend, Discovered, DriverError, Failed, Order
 from exporter.threads import in_thread
 
 log = logging.getLogger(__name__)
 
 _BUS_SCAN_SECONDS = 10.0
 _STEADY_SECONDS = 60.0  # a driver that works this long earns a fresh back-off
+_PER_INSTANCE = {field.source for field in FIELDS if field.per_instance}
 _NOTHING_INJECTED = (DriverError.LIBRARY_NOT_FOUND, DriverError.DRIVER_NOT_LOADED)
 
 
 class Collector:
     def __init__(
-        self, backend: Backend, machine: Machine, timing: Timing, sources: Iterable[Source]
+        self,
+        backend: Backend,
+        machine: Machine,
+        timing: Timing,
+        devices: Devices,
+        sources: Iterable[Source],
     ) -> None:
         self._machine, self._timing = machine, timing
         self._wake = asyncio.Event()
         self._nursery = Nursery(backend, timing, self._wake.set)
         self._discovery = Discovery(self._nursery, self._discovered, self._driver_failed)
-        self._roster, self._stalls, self._journal = Roster(timing), Stalls(timing), Journal()
+        self._roster, self._stalls, self._journal = (
+            Roster(timing, devices),
+            Stalls(timing),
+            Journal(),
+        )
         self.read(sources)
         self._fault: DriverFault | None = DriverFault(DriverError.STARTING)
         self._faulty_at = self._epoch = time.monotonic()
@@ -55,9 +67,8 @@ class Collector:
 
     def read(self, sources: Iterable[Source]) -> None:
         """From the next reading on, which is taken at once. No worker is restarted."""
-        self._sources = tuple(dict.fromkeys((Own.XID_WATCH, *condition.SOURCES, *sources)))
-        for gpu in self._roster:
-            gpu.read_at = 0.0
+        wanted = tuple(dict.fromkeys((Own.XID_WATCH, *condition.SOURCES, *sources)))
+        self._order = Order(wanted, tuple(s for s in wanted if s in _PER_INSTANCE), None)
         self._wake.set()
 
     def snapshot(self) -> Snapshot:
@@ -110,7 +121,7 @@ class Collector:
             gpu.check(now)
         self._roster.tidy(self._bus or ())
         self._judge_driver(now)
-        self._publish()
+        self._publish(now)
 
     def _judge_driver(self, now: float) -> None:
         """Without new evidence either way, the last verdict stands."""
@@ -151,8 +162,10 @@ class Collector:
         on_the_bus = self._bus if failure.reason is DriverError.LIBRARY_NOT_FOUND else bound
         return bool(on_the_bus) and self._machine.in_container()
 
-    def _publish(self) -> None:
-        gpus = sorted((gpu.snapshot() for gpu in self._roster), key=lambda gpu: gpu.identity.number)
+    def _publish(self, now: float) -> None:
+        gpus = sorted(
+            (gpu.snapshot(now) for gpu in self._roster), key=lambda gpu: gpu.identity.number
+        )
         counts = {
             "pci": None if self._bus is None else len(self._bus),
             "nvml": None if self._fault else self._roster.counted,
@@ -199,6 +212,11 @@ class Collector:
         interval = self._timing.interval
         next_round = now + interval - (now - self._epoch) % interval
         everyone = self._stalls.should_poll(self._workers, now)
+        if (
+            Own.PEERS in self._order.sources
+            and (peers := self._roster.peers()) != self._order.peers
+        ):
+            self._order = self._order._replace(peers=peers)
         for gpu in self._roster:
-            if gpu.idle and (everyone or now >= gpu.read_at):
-                gpu.ask(self._sources, now, next_round)
+            if gpu.idle and (everyone or gpu.due(self._order, now)):
+                gpu.ask(self._order, now, next_round)

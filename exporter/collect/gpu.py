@@ -6,15 +6,17 @@ import time
 
 from exporter.collect.child import Child, Exited
 from exporter.collect.condition import Condition
+from exporter.collect.history import History
 from exporter.collect.nursery import Nursery
-from exporter.collect.snapshot import GpuSnapshot, Identity, State, Status
+from exporter.collect.snapshot import GpuSnapshot, Identity, State, Status, Xid
 from exporter.collect.timing import Backoff, Timing
-from exporter.fields.sources import CORE, PENDING, Failure, Source
+from exporter.fields.sources import CORE, PENDING, Failure
 from exporter.nvml.messages import (
     Attend,
     DriverError,
     Failed,
     Identified,
+    Order,
     Read,
     Reading,
     Report,
@@ -43,14 +45,14 @@ class Gpu:
         self._timing = timing
         self._condition = Condition()
         self._reading: Reading | None = None
-        self._sent: tuple[Source, ...] | None = None
+        self._sent: Order | None = None
         self._asked_at = 0.0
         self._awaiting_rates = False
         self._restart, self._renewal = Backoff(), Backoff(10.0, 300.0)
         self._renew_at = math.inf
         self._starts = self._readings = 0
         self._last_success: float | None = None
-        self._last_xid: int | None = None
+        self._history = History(timing)
 
     @property
     def expires(self) -> float:
@@ -61,16 +63,17 @@ class Gpu:
         """Its worker could take a request now."""
         return self.worker is not None and not self.worker.busy
 
-    def snapshot(self) -> GpuSnapshot:
+    def snapshot(self, now: float) -> GpuSnapshot:
         return GpuSnapshot(
             identity=self.identity,
             status=self.status,
             answers=self._reading.answers if self._reading else {},
+            instances=self._reading.instances if self._reading else (),
             last_success=self._last_success,
             read_duration=self._reading.duration if self._reading else None,
             readings=self._readings,
             restarts=max(0, self._starts - 1),
-            last_xid=self._last_xid,
+            past=self._history.past(now),
         )
 
     def start(self, nursery: Nursery) -> None:
@@ -79,11 +82,17 @@ class Gpu:
         self._sent, self._awaiting_rates = None, False
         self.read_at, self._renew_at = 0.0, math.inf
 
-    def ask(self, sources: tuple[Source, ...], now: float, next_round: float) -> None:
+    def due(self, order: Order, now: float) -> bool:
+        return now >= self.read_at or order is not self._sent
+
+    def ask(self, order: Order, now: float, next_round: float) -> None:
         assert self.worker
-        changed = sources if sources is not self._sent else None
+        peers = order.peers and {
+            n: at for n, at in order.peers.items() if n != self.identity.number
+        }
+        changed = None if order is self._sent else order._replace(peers=peers)
         self.worker.send(Read(changed, self._condition.unsettled))
-        self._sent, self._asked_at, self.read_at = sources, now, next_round
+        self._sent, self._asked_at, self.read_at = order, now, next_round
 
     def check(self, now: float) -> None:
         """Apply the time limits."""
@@ -116,7 +125,7 @@ class Gpu:
             case Reading():
                 self._take(report, time.monotonic())
             case XidEvent():
-                self._last_xid = report.code
+                self._history.note_xid(Xid(*report), time.monotonic())
             case Exited():
                 self._mourn(report.failure, time.monotonic())
 
@@ -127,6 +136,7 @@ class Gpu:
             return
         self._reading = reading
         self._readings += 1
+        self._history.note_reading(reading.answers, now)
         log.debug("%s: %d answers in %.4f s", self.identity, len(reading.answers), reading.duration)
         status = self._condition.judge(reading)
         if status or self.status.state not in (State.OK, State.DEGRADED):
@@ -135,10 +145,9 @@ class Gpu:
         if any(not isinstance(reading.answers.get(s, PENDING), Failure) for s in CORE.values()):
             self._last_success = time.time()
 
-        was_awaiting, self._awaiting_rates = (
-            self._awaiting_rates,
-            PENDING in reading.answers.values(),
-        )
+        was_awaiting = self._awaiting_rates
+        parts = (reading.answers, *(instance.answers for instance in reading.instances))
+        self._awaiting_rates = any(PENDING in answers.values() for answers in parts)
         if self._condition.suspect or (self._awaiting_rates and not was_awaiting):
             self.read_at = min(self.read_at, self._asked_at + self._timing.follow_up)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from exporter.collect.gpu import Gpu
 from exporter.collect.snapshot import State
 from exporter.collect.timing import Timing
+from exporter.fields.devices import Devices
 from exporter.host.pci import PciGpu
 from exporter.nvml.messages import Discovered
 
@@ -13,8 +14,8 @@ _UNSAFE_TO_TOUCH = (State.HUNG, State.CRASHED, State.LOST, State.RESET_REQUIRED)
 
 
 class Roster:
-    def __init__(self, timing: Timing) -> None:
-        self._timing = timing
+    def __init__(self, timing: Timing, devices: Devices) -> None:
+        self._timing, self._devices = timing, devices
         self._gpus: list[Gpu] = []
         self.counted: int | None = None  # by NVML, at the last discovery
 
@@ -27,6 +28,13 @@ class Roster:
     def safe_addresses(self) -> tuple[str, ...]:
         safe = (gpu for gpu in self._gpus if gpu.status.state not in _UNSAFE_TO_TOUCH)
         return tuple(gpu.identity.bus_id for gpu in safe if gpu.identity.bus_id)
+
+    def peers(self) -> dict[int, str] | None:
+        """The GPUs that another's worker may touch, once each has been tried."""
+        if not all(gpu.tried for gpu in self._gpus):
+            return None
+        well = (gpu.identity for gpu in self._gpus if gpu.status.state is State.OK)
+        return {gpu.number: gpu.bus_id for gpu in well if gpu.bus_id}
 
     def enrol(self, found: Discovered) -> None:
         """Add a GPU for each place in NVML's order that no known one fills."""
@@ -44,7 +52,8 @@ class Roster:
         for index in sorted(set(range(found.total)) - filled):
             numbers = {gpu.identity.number for gpu in self._gpus}
             number = max(numbers) + 1 if index in numbers else index
-            self._gpus.append(Gpu(number, index, self._timing))
+            if self._devices.may_need(number):
+                self._gpus.append(Gpu(number, index, self._timing))
 
     def tidy(self, bus: tuple[PciGpu, ...]) -> None:
         """Drop a newcomer that turned out to be a known GPU, and place the nameless."""

@@ -1,11 +1,12 @@
 """What the collector knows at one moment. Immutable, and all that the rest of the program sees."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 from exporter.fields.sources import Answers
-from exporter.nvml.messages import DriverError
+from exporter.nvml.messages import DriverError, Instance
 
 
 class State(StrEnum):
@@ -45,16 +46,31 @@ class Identity(NamedTuple):
         return f"GPU {self.number} ({known})" if known else f"GPU {self.number}"
 
 
+class Xid(NamedTuple):
+    code: int
+    instance: int | None  # the MIG instance that it names
+
+
+class Past(NamedTuple):
+    """Counts of a GPU's events: since the exporter started, and within their windows."""
+
+    xids: dict[Xid, int]  # the latest last
+    recent_xids: Mapping[Xid, int]
+    clock_onsets: Mapping[str, int]
+    recent_clock_events: Mapping[str, int]
+
+
 @dataclass(frozen=True, slots=True)
 class GpuSnapshot:
     identity: Identity
     status: Status
     answers: Answers  # empty once they are withdrawn
+    instances: tuple[Instance, ...]
     last_success: float | None  # Unix time
     read_duration: float | None
     readings: int  # how many it has delivered
     restarts: int
-    last_xid: int | None
+    past: Past
 
 
 @dataclass(frozen=True, slots=True)

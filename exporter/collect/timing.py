@@ -9,6 +9,8 @@ class Timing:
     read_timeout: float
     init_timeout: float
     kill_after: float
+    xid_window: float = 300.0
+    clock_window: float = 300.0
 
     @property
     def max_age(self) -> float:

@@ -52,6 +52,8 @@ class Own(Enum):
     """What the worker knows without a call of its own."""
 
     XID_WATCH = "xid_watch"  # 1 while Xid events are being received
+    LINKS = "links"  # each NVLink's state, by its number
+    MIG_SLOTS = "mig_slots"  # in MIG mode: how many devices fit, or why some cannot be seen
     PEERS = "peers"  # the NVLink peer-to-peer status towards each other GPU, by its number
     TRANSCRIPT = "transcript"  # every answer of the library so far, for `record`
 
@@ -150,6 +152,8 @@ CORE = {
     "fan": FAN,
     "P-state": PSTATE,
 }
+
+CLOCK_REASONS = call("CurrentClocksEventReasons")
 
 # A change in either rightly changes what a GPU supports.
 MIG_MODE = call("MigMode")

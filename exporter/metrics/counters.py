@@ -1,59 +1,140 @@
 """The series that the counters file asks for, and the reason for each one that is absent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from exporter.collect.snapshot import GpuSnapshot, Snapshot, State
-from exporter.fields import xids
+from exporter.collect.snapshot import GpuSnapshot, Snapshot
 from exporter.fields.field import Field, Kind, Value
-from exporter.fields.plan import Plan
-from exporter.fields.sources import ERROR, PENDING, REFUSED, Failure, Own
+from exporter.fields.plan import Counter, Plan
+from exporter.fields.sources import UTILIZATION, Call, Failure, Gpm, Own, PerLink, Reason
+from exporter.fields.units import percent_to_ratio
+from exporter.metrics import derived, entities
+from exporter.metrics.entities import Entity
 from exporter.metrics.exposition import Family, Labels, gauge
-from exporter.metrics.labels import Labeller
+from exporter.metrics.view import View
 from exporter.workloads.owners import PodsByUuid
 
+_ENGINE_ACTIVE = Gpm("GPM_METRIC_GRAPHICS_UTIL")
+_ESTIMATE = Field("", UTILIZATION, "", percent_to_ratio, pick="gpu")
 
-def families(
-    plan: Plan, snapshot: Snapshot, pods: PodsByUuid, labeller: Labeller
-) -> Iterator[Family]:
-    metrics = {c: Family(c.name, c.kind, c.help) for c in plan.counters if c.kind is not Kind.LABEL}
-    unavailable = gauge("nvml_gpu_field_unavailable", "1 for each requested field with no value.")
 
+def families(plan: Plan, snapshot: Snapshot, pods: PodsByUuid, view: View) -> Iterator[Family]:
+    series = _Series(plan, pods, view)
     for gpu in snapshot.gpus:
-        fixed = labeller.gpu(gpu.identity)
+        series.add_gpu(gpu)
+    yield from series.metrics.values()
+    yield series.unavailable
+    yield series.estimated
+
+    unmatched = gauge(
+        "nvml_exporter_devices_unmatched", "1 for each part of -d that names nothing."
+    )
+    for part in entities.unmatched(snapshot, view.devices) if snapshot.ready else ():
+        unmatched.add((*view.labels.host, ("devices", part)), 1)
+    yield unmatched
+
+
+class _Series:
+    def __init__(self, plan: Plan, pods: PodsByUuid, view: View) -> None:
+        self._pods, self._view = pods, view
+        self._of_links = [c for c in plan.counters if isinstance(c.field.source, PerLink)]
+        rest = [c for c in plan.counters if not isinstance(c.field.source, PerLink)]
+        self._label_rows = [c for c in rest if c.kind is Kind.LABEL]
+        numbers = [c for c in rest if c.kind is not Kind.LABEL]
+        self._of_whole_gpus = [c for c in numbers if c.field in derived.WHOLE_GPU_ONLY]
+        self._of_entities = [c for c in numbers if c.field not in derived.WHOLE_GPU_ONLY]
+
+        self.metrics = {c.name: Family(c.name, c.kind, c.help) for c in plan.counters}
+        self.unavailable = gauge(
+            "nvml_gpu_field_unavailable", "1 for each requested field with no value."
+        )
+        self.estimated = gauge(
+            "nvml_gpu_field_estimated", "1 for each field that is estimated, not measured."
+        )
+
+    def add_gpu(self, gpu: GpuSnapshot) -> None:
+        chosen = entities.chosen(gpu, self._view.devices)
+        for entity in chosen:
+            self._add_entity(entity, self._of_entities)
+        if self._of_whole_gpus:
+            self._add_entity(Entity(gpu), self._of_whole_gpus)
+        if chosen and self._of_links:
+            self._add_links(Entity(gpu))
+        if isinstance(hidden := gpu.answers.get(Own.MIG_SLOTS), Failure):
+            self._lack(self._view.labels.gpu(gpu.identity), "GPU_I_ID", hidden)
+
+    def _lack(self, fixed: Labels, name: str, failure: Failure) -> None:
+        self.unavailable.add((*fixed, ("field", name), ("reason", failure.reason)), 1)
+
+    def _values(self, entity: Entity, rows: Iterable[Counter], fixed: Labels) -> dict[str, Value]:
         values = {}
-        for counter in plan.counters:
-            value = _value(counter.field, gpu)
+        for row in rows:
+            value = row.field.value(entity.answer(row.field))
+            if row.field.source is Own.XID_WATCH and not isinstance(value, Failure):
+                value = derived.last_xid(entity, value)
+            elif self._estimates(entity, row.field, value):
+                value = _ESTIMATE.value(entity.answer(_ESTIMATE))
+                if not isinstance(value, Failure):
+                    self.estimated.add((*fixed, ("field", row.name)), 1)
             if isinstance(value, Failure):
-                unavailable.add((*fixed, ("field", counter.name), ("reason", value.reason)), 1)
+                self._lack(fixed, row.name, value)
             else:
-                values[counter] = value
+                values[row.name] = value
+        return values
 
-        described = sorted((c.name, str(v)) for c, v in values.items() if c.kind is Kind.LABEL)
-        labels: Labels = (*fixed, *described, *labeller.pod(pods.get(gpu.identity.uuid or "")))
-        for counter, value in values.items():
-            if counter in metrics and not isinstance(value, str):
-                is_xid = counter.field.source is Own.XID_WATCH
-                metrics[counter].add(labels + _xid_labels(int(value)) if is_xid else labels, value)
+    def _estimates(self, entity: Entity, field: Field, value: Value | Failure) -> bool:
+        unsupported = isinstance(value, Failure) and value.reason is Reason.NOT_SUPPORTED
+        wanted = self._view.estimate_engine_active and field.source == _ENGINE_ACTIVE
+        return wanted and unsupported and entity.instance is None
 
-    yield from metrics.values()
-    yield unavailable
+    def _add_entity(self, entity: Entity, rows: list[Counter]) -> None:
+        fixed = self._view.labels.gpu(entity.gpu.identity, entity.instance)
+        described = (*fixed, *_as_labels(self._values(entity, self._label_rows, fixed)))
+        owners = filter(None, map(self._pods.get, entity.uuids))
+        pod = self._view.labels.pod(min(owners, default=None))
+
+        plain = (row for row in rows if row.field not in derived.RULES)
+        labels = described + pod
+        for name, value in self._values(entity, plain, fixed).items():
+            self.metrics[name].add(labels, _number(value))
+        for row in (row for row in rows if row.field in derived.RULES):
+            found = derived.RULES[row.field](entity, entity.answer(row.field), self._view)
+            if isinstance(found, Failure):
+                self._lack(fixed, row.name, found)
+                continue
+            for extra, number in found:
+                self.metrics[row.name].add(labels + extra, number)
+
+    def _add_links(self, whole: Entity) -> None:
+        identity, labeller = whole.gpu.identity, self._view.labels
+        fixed = labeller.gpu(identity)
+        by_link: dict[int, dict[Counter, Value]] = {}
+        for row in self._of_links:
+            answers = whole.answer(row.field)
+            if isinstance(answers, Failure):
+                self._lack(fixed, row.name, answers)
+                continue
+            for link, answer in answers.items():
+                if isinstance(value := row.field.value(answer), Failure):
+                    self._lack(fixed, row.name, value)  # once, however many links lack it
+                else:
+                    by_link.setdefault(link, {})[row] = value
+
+        of_the_node = self._values(whole, filter(_is_about_the_node, self._label_rows), fixed)
+        for link, values in by_link.items():
+            own = {row.name: value for row, value in values.items() if row.kind is Kind.LABEL}
+            labels = labeller.link(identity, link) + _as_labels(of_the_node | own)
+            for row, value in values.items():
+                if row.kind is not Kind.LABEL:
+                    self.metrics[row.name].add(labels, _number(value))
 
 
-def _value(field: Field, gpu: GpuSnapshot) -> Value | Failure:
-    if field.source not in gpu.answers:
-        waiting = gpu.answers or gpu.status.state is State.STARTING
-        value: Value | Failure = PENDING if waiting else _why_withdrawn(gpu.status.state)
-    else:
-        value = field.value(gpu.answers[field.source])
-    if field.source is Own.XID_WATCH:
-        # An Xid is an event, not a reading, so the last one outlives the GPU that it killed.
-        return gpu.last_xid or (value if isinstance(value, Failure) else 0)
-    return value
+def _is_about_the_node(row: Counter) -> bool:
+    return isinstance(source := row.field.source, Call) and source.function.startswith("System")
 
 
-def _why_withdrawn(state: State) -> Failure:
-    return REFUSED if state is State.NO_PERMISSION else ERROR
+def _as_labels(values: dict[str, Value]) -> Labels:
+    return tuple(sorted((name, str(value)) for name, value in values.items()))
 
 
-def _xid_labels(code: int) -> Labels:
-    return (("err_code", str(code)), ("err_msg", xids.err_msg(code)))
+def _number(value: Value) -> float | None:
+    return None if isinstance(value, str) else value

@@ -10,7 +10,7 @@ from exporter.fields.plan import Plan
 from exporter.host.usage import Usage
 from exporter.metrics import counters, own, states
 from exporter.metrics.exposition import Family, encode
-from exporter.metrics.labels import Labeller
+from exporter.metrics.view import View
 from exporter.workloads.owners import PodsByUuid
 
 
@@ -35,8 +35,8 @@ class Body:
 
 
 class Page:
-    def __init__(self, facts: Callable[[], Facts], labeller: Labeller, *, simulated: bool) -> None:
-        self.facts, self._labeller, self._simulated = facts, labeller, simulated
+    def __init__(self, facts: Callable[[], Facts], view: View, *, simulated: bool) -> None:
+        self.facts, self._view, self._simulated = facts, view, simulated
         self._made_from: Facts | None = None
         self._body = Body(b"")
 
@@ -48,9 +48,13 @@ class Page:
         return self._body
 
     def _families(self, facts: Facts) -> Iterator[Family]:
-        yield from counters.families(facts.plan, facts.snapshot, facts.pods, self._labeller)
-        yield from states.families(facts.snapshot, self._labeller)
-        yield own.reload_success(self._labeller.host, facts.reload_ok)
+        yield from counters.families(facts.plan, facts.snapshot, facts.pods, self._view)
+        yield from states.families(facts.snapshot, self._view.labels)
+        yield own.reload_success(self._view.labels.host, facts.reload_ok)
         yield from own.families(
-            self._labeller.host, facts.plan, facts.sources, facts.usage, simulated=self._simulated
+            self._view.labels.host,
+            facts.plan,
+            facts.sources,
+            facts.usage,
+            simulated=self._simulated,
         )

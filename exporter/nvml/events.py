@@ -8,6 +8,7 @@ from exporter.fields.sources import PENDING, UNSUPPORTED, Answer, Code, Failure
 from exporter.nvml.calls import Handle, attempt
 from exporter.nvml.messages import XidEvent
 
+_NO_INSTANCE = 0xFFFFFFFF
 _MOST_PER_POLL = 1000  # so that a storm cannot keep the worker from its readings
 
 
@@ -33,7 +34,8 @@ class XidWatch:
                     self._stop(event)  # it could fail at once for ever; the next reading retries
                 break
             if event.eventType & pynvml.nvmlEventTypeXidCriticalError:
-                events.append(XidEvent(event.eventData))
+                instance = None if event.gpuInstanceId == _NO_INSTANCE else event.gpuInstanceId
+                events.append(XidEvent(event.eventData, instance))
         return events
 
     def close(self) -> None:

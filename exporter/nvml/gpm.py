@@ -17,8 +17,8 @@ _METRICS_PER_CALL = 98  # all that drivers up to 570 have room for
 class GpmSampler:
     """Owns two sample buffers, and takes each new sample into the older one."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle = handle
+    def __init__(self, handle: Handle, instance: int | None = None) -> None:
+        self._handle, self._instance = handle, instance
         self._buffers: list[Any] = []
         self._sampled_at: float | None = None
 
@@ -49,7 +49,10 @@ class GpmSampler:
         while len(self._buffers) < 2:
             self._buffers.append(pynvml.nvmlGpmSampleAlloc())
         self._buffers.reverse()
-        pynvml.nvmlGpmSampleGet(self._handle, self._buffers[1])
+        if self._instance is None:
+            pynvml.nvmlGpmSampleGet(self._handle, self._buffers[1])
+        else:
+            pynvml.nvmlGpmMigSampleGet(self._handle, self._instance, self._buffers[1])
         self._sampled_at = time.monotonic()
         return None
 

@@ -47,10 +47,18 @@ class Attend(NamedTuple):
     bus_id: str | None
 
 
+class Order(NamedTuple):
+    """What a reading is to hold."""
+
+    sources: tuple[Source, ...]
+    per_instance: tuple[Source, ...]  # for each MIG instance as well
+    peers: dict[int, str] | None  # the other healthy GPUs' addresses; None while they start
+
+
 class Read(NamedTuple):
     """To a worker: take a reading now."""
 
-    sources: tuple[Source, ...] | None  # None: the same as last time
+    order: Order | None  # None: the same as last time
     reprobe: bool  # also ask for what was unsupported
 
 
@@ -79,15 +87,26 @@ class Identified(NamedTuple):
     model: str | None = None
 
 
+class Instance(NamedTuple):
+    """A MIG GPU instance."""
+
+    id: int
+    profile: str
+    uuids: tuple[str, ...]  # of its compute instances
+    answers: Answers
+
+
 class Reading(NamedTuple):
     answers: Answers
     started: float  # on the monotonic clock; no answer is older
     duration: float
     lookup: Failure | None = None  # why there is no handle to ask
+    instances: tuple[Instance, ...] = ()
 
 
 class XidEvent(NamedTuple):
     code: int
+    instance: int | None = None  # the MIG instance that it names
 
 
 Request: TypeAlias = Backend | Discover | Attend | Read

@@ -1,65 +1,76 @@
-"""Answer a list of sources from one GPU, with as few calls as will do."""
+"""Take one reading of one GPU: itself, its links and its MIG instances."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from exporter.fields.sources import (
+    MIG_MODE,
+    UNSUPPORTED,
     Answer,
-    Call,
     Failure,
-    FieldValue,
-    Gpm,
     Own,
-    Rate,
-    Reason,
+    PerLink,
     Source,
 )
-from exporter.nvml.calls import Handle, ask
+from exporter.nvml.calls import Handle
 from exporter.nvml.events import XidWatch
+from exporter.nvml.fetcher import Fetcher
 from exporter.nvml.gpm import GpmSampler
-from exporter.nvml.values import Rates, read_values
-
-REPROBE_SECONDS = 600.0
+from exporter.nvml.links import Peers, for_link, link_states
+from exporter.nvml.messages import Instance, Order
+from exporter.nvml.mig import Mig
+from exporter.nvml.support import Support
 
 
 class Reader:
     def __init__(self, handle: Handle) -> None:
         self.handle = handle
         self.xids = XidWatch(handle)
-        self._gpm = GpmSampler(handle)
-        self._rates = Rates()
-        self._unsupported: dict[Source, Failure] = {}
-        self._worked: set[Source] = set()
-        self._reprobe_at = 0.0
+        self._fetcher = Fetcher(handle, GpmSampler(handle))
+        self._support, self._peers, self._mig = Support(), Peers(handle), Mig(handle)
 
-    def read(self, sources: Sequence[Source], *, reprobe: bool) -> dict[Source, Answer]:
-        if reprobe or time.monotonic() >= self._reprobe_at:
-            self._unsupported.clear()
-            self._worked.clear()
-            self._reprobe_at = time.monotonic() + REPROBE_SECONDS
-        answers = self._fetch([source for source in sources if source not in self._unsupported])
-        for source, answer in answers.items():
-            if not isinstance(answer, Failure):
-                self._worked.add(source)
-            elif answer.reason is Reason.NOT_SUPPORTED and source not in self._worked:
-                self._unsupported[source] = answer
-        return answers | self._unsupported
+    def read(
+        self, order: Order, uuid: str | None, *, reprobe: bool
+    ) -> tuple[dict[Source, Answer], tuple[Instance, ...]]:
+        self._support.begin(reprobe=reprobe)
+        answers = self._read_gpu(order)
+        mode = answers[MIG_MODE]
+        if isinstance(mode, Failure) or not mode[0]:
+            self._mig.close()
+            return answers, ()
+        answers[Own.MIG_SLOTS], instances = self._mig.read(
+            order.per_instance, uuid, reprobe=reprobe
+        )
+        return answers, instances
 
     def close(self) -> None:
         self.xids.close()
-        self._gpm.close()
+        self._fetcher.close()
+        self._mig.close()
 
-    def _fetch(self, sources: Sequence[Source]) -> dict[Source, Answer]:
-        answers: dict[Source, Answer] = {}
-        if Own.XID_WATCH in sources:
-            answers[Own.XID_WATCH] = self.xids.ensure()
-        answers.update((s, ask(self.handle, s)) for s in sources if isinstance(s, Call))
+    def _read_gpu(self, order: Order) -> dict[Source, Answer]:
+        own: dict[Source, Callable[[], Answer]] = {
+            Own.XID_WATCH: self.xids.ensure,
+            Own.LINKS: lambda: link_states(self.handle),
+            Own.PEERS: lambda: self._peers.statuses(order.peers),
+        }
+        per_link = [source for source in order.sources if isinstance(source, PerLink)]
+        wanted = [s for s in own if s in order.sources or (s is Own.LINKS and per_link)]
+        answers = self._support.answer(wanted, lambda sources: {s: own[s]() for s in sources})
 
-        values = [source for source in sources if isinstance(source, FieldValue)]
-        rates = [source for source in sources if isinstance(source, Rate)]
-        samples = read_values(self.handle, values + [c for rate in rates for c in rate.counters])
-        answers.update((source, samples[source].value) for source in values)
-        answers.update(self._rates.advance(rates, samples).items())
+        states = answers.get(Own.LINKS, UNSUPPORTED)
+        up = _links_up(states)
+        expanded = {s: {link: for_link(s.each, link) for link in up} for s in per_link}
+        plain: list[Source] = [s for s in order.sources if not isinstance(s, Own | PerLink)]
+        plain += [source for by_link in expanded.values() for source in by_link.values()]
+        answers |= self._support.answer(plain, self._fetcher.fetch)
 
-        answers.update(self._gpm.read([s for s in sources if isinstance(s, Gpm)]).items())
+        without_links = states if isinstance(states, Failure) else UNSUPPORTED
+        for source, by_link in expanded.items():
+            answers[source] = {link: answers[s] for link, s in by_link.items()} or without_links
         return answers
+
+
+def _links_up(states: Answer) -> Sequence[int]:
+    if isinstance(states, Failure):
+        return ()
+    return [link for link, state in states.items() if state and not isinstance(state, Failure)]

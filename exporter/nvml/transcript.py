@@ -14,7 +14,14 @@ from exporter.nvml.values import sample_of
 # Saved with their pace, so that a rate comes out the same when the node is replayed.
 _CUMULATIVE = ("FI_DEV_NVLINK_THROUGHPUT_", "FI_DEV_TOTAL_ENERGY_CONSUMPTION")
 # These deal in handles, which mean nothing to another process.
-_PLUMBING = ("nvmlInit", "nvmlShutdown", "nvmlEventSet", "nvmlGpmSample", "nvmlDeviceGetHandleBy")
+_PLUMBING = (
+    "nvmlInit",
+    "nvmlShutdown",
+    "nvmlEventSet",
+    "nvmlGpmSampleAlloc",
+    "nvmlGpmSampleFree",
+    "nvmlDeviceGetHandleBy",
+)
 
 
 @cache
@@ -41,7 +48,9 @@ class Transcript:
     def __init__(self, library: Any) -> None:
         self._library = library
         self._earlier: dict[str, tuple[int, float]] = {}
-        self.answers: dict[str, Any] = {}
+        self._slots: dict[int | None, int] = {}  # of the MIG devices, by handle
+        self._sampled: int | None = None  # the slot of the latest GPM sample
+        self.devices: dict[int | None, dict[str, Any]] = {None: {}}  # by slot; None is the GPU
 
     def __getattr__(self, name: str) -> Callable[..., int]:
         function = getattr(self._library, name, lambda *_: Code.FUNCTION_NOT_FOUND.value)
@@ -50,34 +59,49 @@ class Transcript:
 
         def noted(*args: Any) -> int:
             code: int = function(*args)
-            self._note(abi.short_name(name), code, *abi.split(args))
+            self._note(abi.short_name(name), code, args)
             return code
 
         return noted
 
-    def _note(self, name: str, code: int, inputs: tuple[int, ...], outputs: list[Any]) -> None:
+    def _note(self, name: str, code: int, args: tuple[Any, ...]) -> None:
+        inputs, outputs = abi.split(args)
+        slot = self._slots.get(_address(args[0])) if args else None
+        answers = self.devices.setdefault(slot, {})
         if name == "FieldValues":
-            for entry in outputs[0]:
-                self._note_field(entry, code)
+            answers.update(self._field(entry, code) for entry in outputs[0])
         elif name == "GpmMetricsGet":
-            for metric in outputs[0].metrics[: outputs[0].numMetrics]:
-                failed = code or metric.nvmlReturn
-                key = _names("GPM_METRIC_")[metric.metricId]
-                self.answers[key] = _error(failed) if failed else metric.value
+            metrics = outputs[0].metrics[: outputs[0].numMetrics]
+            self.devices[self._sampled].update(_metric(metric, code) for metric in metrics)
         elif code:
-            self.answers[_key(name, inputs)] = _error(code)
-        elif not any(isinstance(output, ctypes._Pointer) for output in outputs):
+            answers[_key(name, inputs)] = _error(code)
+        elif name == "MigDeviceHandleByIndex":
+            self._slots[_address(outputs[0])] = inputs[0]
+        elif name in ("GpmSampleGet", "GpmMigSampleGet"):
+            having = (
+                s for s, said in self.devices.items() if (said.get("GpuInstanceId"),) == inputs
+            )
+            self._sampled = next(having, None)
+        else:
             values = abi.plain(outputs)
-            self.answers[_key(name, inputs)] = values[0] if len(values) == 1 else values
+            answers[_key(name, inputs)] = values[0] if len(values) == 1 else values
 
-    def _note_field(self, entry: Any, code: int) -> None:
+    def _field(self, entry: Any, code: int) -> tuple[str, Any]:
         key = _key(_names("FI_")[entry.fieldId], (entry.scopeId,))
         value, seconds = sample_of(entry)
         if code or isinstance(value, Failure):
-            self.answers[key] = _error(code or value.code)
-            return
+            return key, _error(code or value.code)
         before, then = self._earlier.get(key, (value, seconds))
         self._earlier[key] = value, seconds
         if key.startswith(_CUMULATIVE) and value > before and seconds > then:
-            value = {"start": value, "per_second": round((value - before) / (seconds - then))}
-        self.answers[key] = value
+            return key, {"start": value, "per_second": round((value - before) / (seconds - then))}
+        return key, value
+
+
+def _metric(metric: Any, code: int) -> tuple[str, Any]:
+    failed = code or metric.nvmlReturn
+    return _names("GPM_METRIC_")[metric.metricId], _error(failed) if failed else metric.value
+
+
+def _address(arg: Any) -> int | None:
+    return ctypes.cast(arg, ctypes.c_void_p).value if isinstance(arg, ctypes._Pointer) else None

@@ -22,6 +22,8 @@ from exporter.nvml.messages import (
     DriverError,
     Failed,
     Identified,
+    Instance,
+    Order,
     Read,
     Reading,
     Started,
@@ -138,7 +140,7 @@ class _Attendant:
         self._channel, self._job, self._transcript = channel, job, transcript
         self._identity = Identified()
         self._reader: Reader | None = None
-        self._sources: tuple[Source, ...] = ()
+        self._order = Order((), (), None)
 
     def run(self) -> None:
         requests = select.poll()
@@ -155,19 +157,22 @@ class _Attendant:
                 self._reader.close()
 
     def _read(self, request: Read) -> Reading:
-        self._sources = request.sources or self._sources
+        self._order = request.order or self._order
         lookup = self._open()
         started = time.monotonic()
         answers: dict[Source, Answer] = {}
+        instances: tuple[Instance, ...] = ()
         if self._reader:
-            answers = self._reader.read(self._sources, reprobe=request.reprobe)
+            uuid = self._identity.uuid
+            answers, instances = self._reader.read(self._order, uuid, reprobe=request.reprobe)
         _require_driver([lookup, *answers.values()])
         if (lost := Failure(Code.GPU_IS_LOST)) in answers.values():
             # What still succeeds comes from the driver's memory of the GPU, not from the GPU.
             answers = {s: answer if is_system(s) else lost for s, answer in answers.items()}
+            instances = ()
         if self._transcript:
-            answers[Own.TRANSCRIPT] = self._transcript.answers
-        return Reading(answers, started, time.monotonic() - started, lookup)
+            answers[Own.TRANSCRIPT] = self._transcript.devices
+        return Reading(answers, started, time.monotonic() - started, lookup, instances)
 
     def _open(self) -> Failure | None:
         """Get the handle and the identity, as far as they are still missing."""

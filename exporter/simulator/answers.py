@@ -32,6 +32,12 @@ class Load(NamedTuple):
         return cls((1 + math.sin(angle)) / 2, busy_seconds, seconds)
 
 
+def check_load(setting: float | str) -> float | str:
+    if setting != "wave" and not (isinstance(setting, int | float) and 0 <= setting <= 1):
+        raise ValueError(f'load is {setting!r}, and must be "wave" or from 0 to 1')
+    return setting
+
+
 def parse_table(raw: dict[str, Any]) -> Table:
     table: Table = {}
     for key, value in raw.items():

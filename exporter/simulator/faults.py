@@ -73,6 +73,7 @@ class Fault:
     until: float = math.inf
     signal: str = "SIGSEGV"
     xid: int = 0
+    instance: int | None = None  # the MIG instance that the Xid names
     answers: Table = field(default_factory=dict, hash=False)
 
     def touches(self, gpu: int | None) -> bool:

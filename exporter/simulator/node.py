@@ -8,8 +8,9 @@ from typing import Any
 
 from exporter.errors import ConfigError
 from exporter.host.pci import nvml_spelling
-from exporter.simulator.answers import Table, parse_table
+from exporter.simulator.answers import Table, check_load, parse_table
 from exporter.simulator.faults import Fault, parse_fault
+from exporter.simulator.mig import PARENT, MigDevice, mig_device
 
 FORMAT = 1
 NODES = Path(__file__).with_name("nodes")
@@ -21,6 +22,7 @@ class SimulatedGpu:
     bus_id: str
     load: float | str
     tables: list[Table]  # the first that has an answer gives it
+    mig: tuple[MigDevice, ...]
 
 
 @dataclass(frozen=True)
@@ -102,15 +104,17 @@ def _gpu(
     load: float | str | None = None,
     card: str | None = None,
     answers: dict[str, Any] | None = None,
+    mig: list[dict[str, Any]] | None = None,
 ) -> SimulatedGpu:
     if not (address := nvml_spelling(bus_id)):
         raise ValueError(f"{bus_id!r} is not a PCI address")
-    load = node_load if load is None else load
-    if load != "wave" and not (isinstance(load, int | float) and 0 <= load <= 1):
-        raise ValueError(f'load is {load!r}, and must be "wave" or from 0 to 1')
-    made_up = {"UUID": made_up_uuid(address), "PciInfo_v3": {}}
-    tables = [parse_table(answers or {}), cards.get(card or "", {}), parse_table(made_up)]
-    return SimulatedGpu(address, load, tables)
+    made_up = parse_table({"UUID": made_up_uuid(address), "PciInfo_v3": {}})
+    model = cards.get(card or "", {})
+    tables = [parse_table(answers or {}), {} if mig is None else PARENT, model, made_up]
+    devices = (mig_device(address, slot, model, **raw) for slot, raw in enumerate(mig or ()))
+    return SimulatedGpu(
+        address, check_load(node_load if load is None else load), tables, (*devices,)
+    )
 
 
 def _card(name: str) -> Table:

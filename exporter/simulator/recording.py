@@ -4,10 +4,11 @@ import json
 from typing import Any
 
 from exporter import __version__
-from exporter.collect.snapshot import GpuSnapshot, Snapshot, State
+from exporter.collect.snapshot import Snapshot, State
 from exporter.fields.sources import Own
 from exporter.host.machine import Machine
 from exporter.nvml.messages import DriverError
+from exporter.simulator.mig import made_up_mig_uuid
 from exporter.simulator.node import FORMAT, made_up_uuid
 
 _DRIVER_FAULTS = {
@@ -29,7 +30,7 @@ _GPU_FAULTS = {
     State.CRASHED: "crash",
     State.MISSING: "unlisted",
 }
-_REPLAYED_BY_CODE = ("Count_v2", "Index", "DeviceRegisterEvents(8)")
+_REPLAYED_BY_CODE = ("Count_v2", "Index", "DeviceRegisterEvents", "MigDeviceHandleByIndex")
 _MASKED = ("Serial", "clusterUuid", "ibGuid", "chassisSerialNumber", "SystemGetProcessName")
 _UNKNOWN_DRIVER = "999.0"  # newer than any, so that no function is taken to be missing
 
@@ -39,9 +40,12 @@ def node_file(snapshot: Snapshot, machine: Machine) -> str:
     gpus, faults = [], []
     for place, gpu in enumerate(snapshot.gpus):
         bus_id = gpu.identity.bus_id or f"0000FFFF:{place:02X}:00.0"
-        answers = _answers(gpu, bus_id)
+        transcript = gpu.answers.get(Own.TRANSCRIPT, {})
+        answers = _masked(transcript.get(None, {}), made_up_uuid(bus_id))
+        if gpu.identity.model:
+            answers["Name"] = gpu.identity.model
         system |= {key: answers.pop(key) for key in list(answers) if key.startswith("System")}
-        gpus.append({"bus_id": bus_id, "answers": answers})
+        gpus.append({"bus_id": bus_id, "answers": answers, "mig": _mig(transcript, bus_id)})
         if kind := _GPU_FAULTS.get(gpu.status.state):
             faults.append({"kind": kind, "gpu": place})
     if snapshot.fault and not gpus:
@@ -62,15 +66,24 @@ def node_file(snapshot: Snapshot, machine: Machine) -> str:
     )
 
 
-def _answers(gpu: GpuSnapshot, bus_id: str) -> dict[str, Any]:
-    transcript = gpu.answers.get(Own.TRANSCRIPT, {})
-    answers = {
-        key: _mask(key, value) for key, value in transcript.items() if key not in _REPLAYED_BY_CODE
-    }
-    if gpu.identity.model:
-        answers["Name"] = gpu.identity.model
+def _mig(transcript: dict[int | None, dict[str, Any]], bus_id: str) -> list[dict[str, Any]]:
+    devices = [said for slot, said in transcript.items() if slot is not None and "UUID" in said]
+    return [
+        {
+            "instance": said["GpuInstanceId"],
+            "slices": said["Attributes_v2"]["gpuInstanceSliceCount"],
+            "memory_mib": said["Attributes_v2"]["memorySizeMB"],
+            "answers": _masked(said, made_up_mig_uuid(bus_id, slot)),
+        }
+        for slot, said in enumerate(devices)
+    ]
+
+
+def _masked(said: dict[str, Any], uuid: str) -> dict[str, Any]:
+    kept = (key for key in said if key.partition("(")[0] not in _REPLAYED_BY_CODE)
+    answers = {key: _mask(key, said[key]) for key in kept}
     if isinstance(answers.get("UUID"), str):
-        answers["UUID"] = made_up_uuid(bus_id)
+        answers["UUID"] = uuid
     return answers
 
 
@@ -87,8 +100,11 @@ def _toml(node: dict[str, Any]) -> str:
     gpus, system = node.pop("gpus"), node.pop("answers")
     lines = [*_pairs(node), "", "[answers]", *_pairs(system)]
     for gpu in gpus:
-        answers = gpu.pop("answers", {})
+        answers, mig = gpu.pop("answers", {}), gpu.pop("mig", [])
         lines += ["", "[[gpus]]", *_pairs(gpu), "[gpus.answers]", *_pairs(answers)]
+        for device in mig:
+            answers = device.pop("answers")
+            lines += ["", "[[gpus.mig]]", *_pairs(device), "[gpus.mig.answers]", *_pairs(answers)]
     return "\n".join(lines) + "\n"
 
 

@@ -1,0 +1,94 @@
+"""The fields that are more than one reading: each gives series with labels of its own."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from exporter.collect.snapshot import Xid
+from exporter.fields import derived, xids
+from exporter.fields.catalog import FIELDS
+from exporter.fields.field import Field
+from exporter.fields.sources import Answer, Failure, Own
+from exporter.metrics.entities import Entity
+from exporter.metrics.exposition import Labels
+from exporter.metrics.view import View
+
+Series: TypeAlias = list[tuple[Labels, float]]
+Rule: TypeAlias = Callable[[Entity, Answer, View], Series | Failure]
+
+_P2P_UNKNOWN = 6
+
+
+def last_xid(entity: Entity, watch: Answer) -> int | Failure:
+    """An Xid is an event, not a reading, so it outlives the GPU that it killed."""
+    codes = (xid.code for xid in reversed(entity.gpu.past.xids) if entity.suffered(xid))
+    return next(codes, watch if isinstance(watch, Failure) else 0)
+
+
+def _xid_gauge(entity: Entity, watch: Answer, _: View) -> Series | Failure:
+    if isinstance(code := last_xid(entity, watch), Failure):
+        return code
+    return [((("err_code", str(code)), ("err_msg", xids.err_msg(code))), code)]
+
+
+def _by_code(entity: Entity, counts: Mapping[Xid, int], *shared: tuple[str, str]) -> Series:
+    codes = Counter[int]()
+    for xid, count in counts.items():
+        if entity.suffered(xid):
+            codes[xid.code] += count
+    return [((*shared, ("xid", str(code))), count) for code, count in sorted(codes.items())]
+
+
+def _window(seconds: float) -> tuple[str, str]:
+    return "window_size_in_ms", str(round(seconds * 1000))
+
+
+def _xid_count(entity: Entity, watch: Answer, view: View) -> Series | Failure:
+    window = _window(view.xid_window)
+    none: Series | Failure = watch if isinstance(watch, Failure) else [((window,), 0)]
+    return _by_code(entity, entity.gpu.past.recent_xids, window) or none
+
+
+def _xid_total(entity: Entity, watch: Answer, _: View) -> Series | Failure:
+    return _by_code(entity, entity.gpu.past.xids) or (watch if isinstance(watch, Failure) else [])
+
+
+def _by_event(
+    reasons: Answer, counts: Mapping[str, int], *shared: tuple[str, str]
+) -> Series | Failure:
+    if isinstance(reasons, Failure):
+        return reasons
+    return [((("clock_event", event), *shared), count) for event, count in sorted(counts.items())]
+
+
+def _clock_count(entity: Entity, reasons: Answer, view: View) -> Series | Failure:
+    return _by_event(reasons, entity.gpu.past.recent_clock_events, _window(view.clock_window))
+
+
+def _clock_total(entity: Entity, reasons: Answer, _: View) -> Series | Failure:
+    return _by_event(reasons, entity.gpu.past.clock_onsets)
+
+
+def _p2p_status(_entity: Entity, peers: Answer, _: View) -> Series | Failure:
+    if isinstance(peers, Failure):
+        return peers
+    return [
+        (
+            (("link_status", derived.P2P_STATUSES.get(status, "Unknown")), ("peer_gpu", str(peer))),
+            min(status, _P2P_UNKNOWN),
+        )
+        for peer, status in peers.items()
+    ]
+
+
+RULES: dict[Field, Rule] = {
+    **{field: _xid_gauge for field in FIELDS if field.source is Own.XID_WATCH},
+    derived.XID_COUNT: _xid_count,
+    derived.XID_TOTAL: _xid_total,
+    derived.CLOCK_COUNT: _clock_count,
+    derived.CLOCK_TOTAL: _clock_total,
+    derived.P2P_STATUS: _p2p_status,
+}
+
+# Served for each whole GPU, whatever `-d` says about its instances.
+WHOLE_GPU_ONLY = {derived.P2P_STATUS}

@@ -1,0 +1,61 @@
+"""What the counters' series are about: whole GPUs and MIG instances."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from exporter.collect.snapshot import GpuSnapshot, Snapshot, State, Xid
+from exporter.fields.devices import ALL, Devices
+from exporter.fields.field import Field
+from exporter.fields.sources import ERROR, PENDING, REFUSED, UNSUPPORTED, Answer, Gpm, Own
+from exporter.nvml.messages import Instance
+
+_WITHOUT_A_READING = {State.STARTING: PENDING, State.NO_PERMISSION: REFUSED}
+_USUAL_SLOTS = 7
+
+
+class Entity(NamedTuple):
+    gpu: GpuSnapshot
+    instance: Instance | None = None
+
+    @property
+    def uuids(self) -> tuple[str, ...]:
+        return self.instance.uuids if self.instance else (self.gpu.identity.uuid or "",)
+
+    def answer(self, field: Field) -> Answer:
+        """An instance repeats its GPU's answer wherever it has none of its own."""
+        if not self.gpu.answers:
+            return _WITHOUT_A_READING.get(self.gpu.status.state, ERROR)
+        if self.instance and not isinstance(field.source, Own):
+            if field.per_instance:
+                return self.instance.answers.get(field.source, PENDING)
+            if isinstance(field.source, Gpm):
+                return UNSUPPORTED
+        return self.gpu.answers.get(field.source, PENDING)
+
+    def suffered(self, xid: Xid) -> bool:
+        """An Xid that names no instance is the whole GPU's, and so every instance's too."""
+        if self.instance:
+            return xid.instance in (None, self.instance.id)
+        return xid.instance is None or not self.gpu.instances
+
+
+def _numbered(gpu: GpuSnapshot) -> dict[int, Instance]:
+    slots = gpu.answers.get(Own.MIG_SLOTS)
+    first = gpu.identity.number * (slots if isinstance(slots, int) else _USUAL_SLOTS)
+    return dict(enumerate(gpu.instances, start=first))
+
+
+def chosen(gpu: GpuSnapshot, devices: Devices) -> list[Entity]:
+    whole = devices.whole(gpu.identity.number, has_instances=bool(gpu.instances))
+    parts = [Entity(gpu, part) for n, part in _numbered(gpu).items() if devices.instance(n)]
+    return [Entity(gpu), *parts] if whole else parts
+
+
+def unmatched(snapshot: Snapshot, devices: Devices) -> Iterator[str]:
+    """Each number or range in `-d` that names nothing on this node."""
+    gpus = [gpu.identity.number for gpu in snapshot.gpus]
+    instances = [number for gpu in snapshot.gpus for number in _numbered(gpu)]
+    for letter, spans, present in (("g", devices.gpus, gpus), ("i", devices.instances, instances)):
+        for span in () if spans == ALL else spans:
+            if not any(number in span for number in present):
+                yield f"{letter}:{span[0]}" + (f"-{span[-1]}" if len(span) > 1 else "")

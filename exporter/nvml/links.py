@@ -1,0 +1,78 @@
+"""A GPU's NVLinks, and its peers at their other ends."""
+
+from collections.abc import Mapping
+
+import pynvml
+
+from exporter.fields.sources import (
+    LINK,
+    PENDING,
+    UNSUPPORTED,
+    Answer,
+    Call,
+    Failure,
+    FieldValue,
+    Gpm,
+    Rate,
+    call,
+)
+from exporter.nvml.calls import Handle, ask, attempt
+from exporter.nvml.values import read_values
+
+_COUNT = FieldValue("FI_DEV_NVLINK_LINK_COUNT")
+_MOST_LINKS = 64  # a bound on what a confused driver may claim
+
+
+def link_states(handle: Handle) -> Answer:
+    """By link: 0 inactive, 1 active, 2 asleep, 3 active without traffic, or a Failure."""
+    count = read_values(handle, [_COUNT])[_COUNT].value
+    if isinstance(count, Failure):
+        return count
+    if not 0 < count <= _MOST_LINKS:
+        return UNSUPPORTED
+    samples = read_values(handle, [FieldValue("FI_DEV_NVLINK_GET_STATE", n) for n in range(count)])
+    return {
+        source.scope: (
+            ask(handle, call("NvLinkState", source.scope))  # all that older drivers have
+            if sample.value == UNSUPPORTED
+            else sample.value
+        )
+        for source, sample in samples.items()
+    }
+
+
+def for_link(each: Call | FieldValue | Rate | Gpm, link: int) -> Call | FieldValue | Rate | Gpm:
+    match each:
+        case Call():
+            return each._replace(args=tuple(link if arg == LINK else arg for arg in each.args))
+        case FieldValue():
+            return each._replace(scope=link)
+        case Rate():
+            return Rate(tuple(counter._replace(scope=link) for counter in each.counters))
+        case Gpm():
+            return Gpm(each.name.format(link=link))
+
+
+class Peers:
+    """Asks about each peer once. That touches the other GPU, whose trouble must stay its own."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self._known: dict[str, int] = {}
+
+    def statuses(self, healthy: Mapping[int, str] | None) -> Answer:
+        if healthy is None:
+            return PENDING
+        for bus_id in set(healthy.values()) - set(self._known):
+            status = attempt(self._ask, bus_id)
+            if status == UNSUPPORTED:
+                return status
+            if not isinstance(status, Failure):  # else the peer is at fault, and is left out
+                self._known[bus_id] = status
+        return {n: self._known[bus_id] for n, bus_id in healthy.items() if bus_id in self._known}
+
+    def _ask(self, bus_id: str) -> int:
+        peer = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id)
+        return int(
+            pynvml.nvmlDeviceGetP2PStatus(self._handle, peer, pynvml.NVML_P2P_CAPS_INDEX_NVLINK)
+        )

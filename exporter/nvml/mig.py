@@ -1,0 +1,94 @@
+"""A GPU's MIG instances, found anew at each reading with calls that need no privilege."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pynvml
+
+from exporter.fields.sources import Answer, Code, Failure, Source, call
+from exporter.nvml.calls import Handle, attempt
+from exporter.nvml.fetcher import Fetcher
+from exporter.nvml.gpm import GpmSampler
+from exporter.nvml.messages import Instance
+from exporter.nvml.support import Support
+
+
+class _Device(NamedTuple):
+    """What NVML calls a MIG device is a compute instance. Several can share a GPU instance."""
+
+    slices: int
+    memory_mib: int
+    instance: int
+    uuid: str
+
+
+class Mig:
+    def __init__(self, parent: Handle) -> None:
+        self._parent = parent
+        self._layout: list[_Device] = []
+        self._readers: dict[int, tuple[Fetcher, Support]] = {}
+
+    def read(
+        self, sources: Sequence[Source], parent_uuid: str | None, *, reprobe: bool
+    ) -> tuple[Answer, tuple[Instance, ...]]:
+        """The number of slots or why some are hidden, and the instances that can be seen."""
+        slots, handles = self._survey()
+        if (layout := list(handles)) != self._layout:
+            self.close()  # ids and handles are reused, so no baseline can be trusted
+            self._layout = layout
+
+        # In DCGM's order, which `-d i:N` counts in.
+        members: dict[int, list[_Device]] = {}
+        for device in sorted(layout, key=lambda device: device[:3]):
+            members.setdefault(device.instance, []).append(device)
+
+        instances = []
+        for number, (first, *others) in members.items():
+            profile = f"{first.slices}g.{math.ceil(first.memory_mib / 1024)}gb"
+            known: dict[Source, Answer] = {call("Name"): profile, call("UUID"): first.uuid}
+            if parent_uuid:
+                known[call("CudaVisibleDevices")] = f"MIG-{parent_uuid}/{number}"
+            wanted = [source for source in sources if source not in known]
+            # Its compute instances all report the same memory, so only the first is asked.
+            answers = self._answer(number, handles[first], wanted, reprobe=reprobe)
+            uuids = tuple(device.uuid for device in (first, *others))
+            instances.append(Instance(number, profile, uuids, known | answers))
+        return slots, tuple(instances)
+
+    def close(self) -> None:
+        for fetcher, _ in self._readers.values():
+            fetcher.close()
+        self._layout, self._readers = [], {}
+
+    def _answer(
+        self, number: int, handle: Handle, sources: Sequence[Source], *, reprobe: bool
+    ) -> dict[Source, Answer]:
+        if number not in self._readers:
+            self._readers[number] = Fetcher(handle, GpmSampler(self._parent, number)), Support()
+        fetcher, support = self._readers[number]
+        fetcher.handle = handle
+        support.begin(reprobe=reprobe)
+        return support.answer(sources, fetcher.fetch)
+
+    def _survey(self) -> tuple[Answer, dict[_Device, Handle]]:
+        slots = attempt(pynvml.nvmlDeviceGetMaxMigDeviceCount, self._parent)
+        handles = {}
+        for slot in range(0 if isinstance(slots, Failure) else slots):
+            found = attempt(self._device, slot)
+            if not isinstance(found, Failure):
+                handles[found[0]] = found[1]
+            elif found.code != Code.NOT_FOUND:  # which is only an empty slot
+                slots = found
+        return slots, handles
+
+    def _device(self, slot: int) -> tuple[_Device, Handle]:
+        handle = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(self._parent, slot)
+        attributes = pynvml.nvmlDeviceGetAttributes(handle)
+        device = _Device(
+            attributes.gpuInstanceSliceCount,
+            attributes.memorySizeMB,
+            pynvml.nvmlDeviceGetGpuInstanceId(handle),
+            pynvml.nvmlDeviceGetUUID(handle),
+        )
+        return device, handle

@@ -1,0 +1,150 @@
+"""The simulated GPUs as one process of the library sees them: handles, faults and answers."""
+
+import ctypes
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from exporter.fields.sources import Answer, Code, Failure
+from exporter.host.pci import nvml_spelling
+from exporter.nvml import abi
+from exporter.simulator import faults
+from exporter.simulator.answers import Load, Name, look_up
+from exporter.simulator.mishaps import suffer
+from exporter.simulator.scene import Scene
+
+Handlers: TypeAlias = dict[str, Callable[..., None]]  # by the C function's short name
+
+_MOST_GPUS = 1024
+_DOUBLE, _UNSIGNED, _SIGNED = (0, "dVal"), (3, "ullVal"), (4, "sllVal")
+
+
+class ReturnError(Exception):
+    """Leaves a call with this return code."""
+
+    def __init__(self, code: int) -> None:
+        self.code = int(code)
+
+
+def point(pointer: Any, number: int) -> None:
+    ctypes.c_void_p.from_buffer(pointer).value = number + 1  # never null
+
+
+def number_of(pointer: Any) -> int:
+    return (ctypes.c_void_p.from_buffer(pointer).value or 0) - 1
+
+
+class Place(NamedTuple):
+    """Where in the node's file a handle points."""
+
+    gpu: int
+    slot: int | None = None  # of a MIG device
+
+
+class Devices:
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self._listed: list[int] = []  # as the real library does, it looks only once
+        self._wall_at_epoch = time.time() - scene.seconds
+        self.handlers: Handlers = {
+            "InitWithFlags": self._init,
+            "Shutdown": lambda: None,
+            "Count_v2": self._count,
+            "HandleByIndex_v2": self._by_index,
+            "HandleByPciBusId_v2": self._by_bus_id,
+            "MigDeviceHandleByIndex": self._mig_device,
+            "Index": self._index,
+            "PciInfo_v3": self._pci_info,
+            "FieldValues": self._field_values,
+        }
+
+    def enter(self, handle: Any) -> Place:
+        """The start of every call on a GPU."""
+        slots, gpu = divmod(number_of(handle), _MOST_GPUS)
+        self._meet_faults(gpu, faults.CALL_CODES)
+        if gpu >= len(self.scene.node.gpus) or self.scene.has(gpu, "unlisted"):
+            raise ReturnError(Code.GPU_IS_LOST)
+        if slots > len(self.scene.node.gpus[gpu].mig):
+            raise ReturnError(Code.INVALID_ARGUMENT)
+        return Place(gpu, slots - 1 if slots else None)
+
+    def load(self, place: Place) -> Load:
+        gpu = self.scene.node.gpus[place.gpu]
+        device = gpu if place.slot is None else gpu.mig[place.slot]
+        return Load.at(self.scene.seconds, device.load, place.gpu)
+
+    def answer(self, place: Place, name: Name, inputs: tuple[int, ...], load: Load) -> Answer:
+        gpu = self.scene.node.gpus[place.gpu]
+        if place.slot is not None:
+            return look_up(gpu.mig[place.slot].tables, name, inputs, load)
+        overrides = [faults.overrides(fault) for fault in reversed(self.scene.faults(place.gpu))]
+        return look_up(overrides + gpu.tables, name, inputs, load)
+
+    def call(self, name: str, *args: Any) -> None:
+        """Any function without a handler: look its answer up, and write that where it belongs."""
+        inputs, outputs = abi.split(args)
+        if args and isinstance(args[0], ctypes._Pointer):
+            place = self.enter(args[0])
+            answer = self.answer(place, name, inputs, self.load(place))
+        else:
+            answer = look_up([self.scene.node.answers], name, inputs, Load(0, 0, 0))
+        if isinstance(answer, Failure):
+            raise ReturnError(answer.code)
+        for output, value in zip(outputs, [answer] if len(outputs) == 1 else answer, strict=False):
+            abi.fill(output, value)
+
+    def _meet_faults(self, gpu: int | None, codes: Mapping[str, Code]) -> None:
+        suffer(self.scene, gpu, stall=("block", "spin"), crash="crash")
+        for fault in self.scene.faults(gpu):
+            if fault.kind in codes:
+                raise ReturnError(codes[fault.kind])
+
+    def _init(self, _flags: int) -> None:
+        time.sleep(max(0.0, self.scene.node.boot_seconds - self.scene.seconds))
+        self._meet_faults(None, faults.INIT_CODES)
+        places = range(len(self.scene.node.gpus))
+        self._listed = [gpu for gpu in places if not self.scene.has(gpu, "unlisted")]
+
+    def _count(self, count: Any) -> None:
+        count._obj.value = len(self._listed)
+
+    def _by_index(self, index: Any, handle: Any) -> None:
+        if index.value >= len(self._listed):
+            raise ReturnError(Code.INVALID_ARGUMENT)
+        self._meet_faults(self._listed[index.value], faults.LOOKUP_CODES)
+        point(handle._obj, self._listed[index.value])
+
+    def _by_bus_id(self, bus_id: Any, handle: Any) -> None:
+        addresses = [self.scene.node.gpus[gpu].bus_id for gpu in self._listed]
+        if (wanted := nvml_spelling(bus_id.value.decode())) not in addresses:
+            raise ReturnError(Code.NOT_FOUND)
+        self._by_index(ctypes.c_uint(addresses.index(wanted or "")), handle)
+
+    def _mig_device(self, parent: Any, slot: Any, handle: Any) -> None:
+        place = self.enter(parent)
+        refusal = self.answer(place, "MigDeviceHandleByIndex", (slot.value,), self.load(place))
+        if isinstance(refusal, Failure) and refusal.code != Code.NOT_SUPPORTED:
+            raise ReturnError(refusal.code)
+        if slot.value >= len(self.scene.node.gpus[place.gpu].mig):
+            raise ReturnError(Code.NOT_FOUND)
+        point(handle._obj, (slot.value + 1) * _MOST_GPUS + place.gpu)
+
+    def _index(self, handle: Any, index: Any) -> None:
+        index._obj.value = self._listed.index(self.enter(handle).gpu)
+
+    def _pci_info(self, handle: Any, info: Any) -> None:
+        self.call("PciInfo_v3", handle, info)
+        info._obj.busId = self.scene.node.gpus[self.enter(handle).gpu].bus_id
+
+    def _field_values(self, handle: Any, _count: Any, entries: Any) -> None:
+        place = self.enter(handle)
+        load = self.load(place)
+        for entry in entries._obj:
+            answer = self.answer(place, ("FI", entry.fieldId), (entry.scopeId,), load)
+            entry.timestamp = int((self._wall_at_epoch + load.seconds) * 1e6)
+            if isinstance(answer, Failure):
+                entry.nvmlReturn = answer.code
+            else:
+                whole = _SIGNED if answer < 0 else _UNSIGNED
+                entry.valueType, member = _DOUBLE if isinstance(answer, float) else whole
+                setattr(entry.value, member, answer)
