@@ -1,8 +1,8 @@
 """One row of the catalog: a DCGM field's names, its source in NVML, and its unit."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, TypeAlias
 
@@ -24,6 +24,29 @@ class Kind(StrEnum):
     LABEL = "label"
 
 
+class Gpus(StrEnum):
+    """Which GPUs can be expected to answer. Only a guide: at run time each one is asked."""
+
+    ALL = "every GPU"
+    FAN = "cards with a fan"
+    DATA_CENTRE = "data-centre cards"
+    ECC = "cards with ECC"
+    ECC_TO_TURING = "cards with ECC, up to Turing"
+    ECC_FROM_TURING = "cards with ECC, from Turing"
+    ECC_FROM_AMPERE = "cards with ECC, from Ampere"
+    HBM = "cards with HBM"
+    TO_PASCAL = "up to Pascal"
+    FROM_VOLTA = "Volta and later"
+    FROM_ADA = "data-centre cards, from Ada"
+    FROM_HOPPER = "Hopper and later"
+    FROM_BLACKWELL = "Blackwell and later"
+    NVLINK = "cards with NVLink"
+    NVLINK_TO_HOPPER = "cards with NVLink, up to Hopper"
+    NVLINK_FROM_HOPPER = "cards with NVLink, from Hopper"
+    NVLINK_FROM_BLACKWELL = "cards with NVLink, from Blackwell"
+    GRACE = "Grace superchips"
+
+
 def as_is(value: Value) -> Value:
     return value
 
@@ -39,6 +62,8 @@ class Field:
     pick: str | int | None = None  # the member to take, where the source gives several
     kind: Kind = Kind.GAUGE  # LABEL marks text, which can be nothing else
     per_instance: bool = False  # a MIG instance has a value of its own
+    gpus: Gpus = Gpus.ALL
+    if_unsupported: int | None = None  # where "not supported" is itself the answer
 
     @property
     def names(self) -> list[str]:
@@ -49,6 +74,8 @@ class Field:
 
     def value(self, answer: Answer) -> Value | Failure:
         """Turn the source's answer into this field's value, or into why there is none."""
+        if answer == UNSUPPORTED and self.if_unsupported is not None:
+            return self.if_unsupported
         if isinstance(answer, Failure):
             return answer
         try:
@@ -61,3 +88,8 @@ class Field:
         except (ArithmeticError, ValueError):
             return ERROR
         return ERROR if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def on(gpus: Gpus, *fields: Field) -> Iterator[Field]:
+    """These rows, marked as what only some GPUs answer."""
+    return (replace(field, gpus=gpus) for field in fields)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from exporter.errors import ConfigError
-from exporter.fields import names
+from exporter.fields import names, unserved
 from exporter.fields.catalog import BY_NAME
 from exporter.fields.field import MIB, Field, Kind
 from exporter.fields.rows import Row, read_rows
@@ -35,6 +35,11 @@ class Skip(StrEnum):
     UNKNOWN_FIELD = "unknown_field"
     BAD_TYPE = "bad_type"
     DUPLICATE = "duplicate"
+    NOT_IN_NVML = "not_in_nvml"
+
+    @property
+    def is_mistake(self) -> bool:
+        return self in (Skip.UNKNOWN_FIELD, Skip.BAD_TYPE)
 
 
 class Skipped(NamedTuple):
@@ -118,7 +123,10 @@ def _is_heading(row: Row) -> bool:
 def _judge(row: Row, earlier: dict[str, Counter]) -> Counter | Skipped:
     name = names.proper_spelling(row.field)
     if name is None:
-        return Skipped(row.line, row.field[:_MAX_QUOTED], Skip.UNKNOWN_FIELD, "is not a field")
+        typed = row.field[:_MAX_QUOTED]
+        if cause := unserved.cause(typed):
+            return Skipped(row.line, typed, Skip.NOT_IN_NVML, cause)
+        return Skipped(row.line, typed, Skip.UNKNOWN_FIELD, "is not a field")
     field, kind = BY_NAME[name], _KINDS.get(row.kind.casefold())
     if kind is None:
         found = f"has the type {row.kind[:_MAX_QUOTED]!r}" if row.kind else "has no type"

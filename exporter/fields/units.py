@@ -2,12 +2,25 @@
 
 from typing import Any
 
-from exporter.fields.field import MIB
-from exporter.fields.sources import ERROR, UNSUPPORTED, Failure
+from exporter.fields.field import MIB, Convert
+from exporter.fields.sources import ERROR, PENDING, UNSUPPORTED, Answer, Failure, Reason
 
 _HOTTEST_PLAUSIBLE = 200
 _PSTATE_UNKNOWN = 32
 _LICENSE_FEATURE_VGPU = 1
+_P2P_OK = 0
+_NO_BYTE = 0xFF
+_FABRIC_NONE, _FABRIC_COMPLETED, _DCGM_FABRIC_FAILED = 0, 3, 4
+_DCGM_NVML_ERROR = -8
+_COMPUTE_MODES = {0: 0, 2: 1, 3: 2}  # DCGM has no number for NVML's retired mode 1
+
+# By nvmlBrandType_t, in DCGM's spelling.
+_BRANDS = (
+    *("Unknown", "Quadro", "Tesla", "NVS", "Grid", "GeForce", "Titan"),
+    *("NVIDIA Virtual Applications", "NVIDIA Virtual PC", "NVIDIA Virtual Compute Server"),
+    *("NVIDIA RTX Virtual Workstation", "NVIDIA vGaming"),
+    *("Quadro RTX", "NVIDIA RTX", "NVIDIA", "GeForce RTX", "Titan RTX"),
+)
 
 
 def thousandths(value: float) -> float:
@@ -16,6 +29,10 @@ def thousandths(value: float) -> float:
 
 def whole_thousandths(value: float) -> int:
     return int(value // 1000)
+
+
+def mhz_to_hertz(mhz: int) -> int:
+    return mhz * 1_000_000
 
 
 def whole_mib(size: int) -> int:
@@ -34,8 +51,8 @@ def celsius(degrees: int) -> int | Failure:
     return degrees if degrees <= _HOTTEST_PLAUSIBLE else ERROR
 
 
-def memory_celsius(degrees: int) -> int | Failure:
-    """Some cards without the sensor answer 0 instead of NOT_SUPPORTED."""
+def nonzero_celsius(degrees: int) -> int | Failure:
+    """Some cards without the sensor or limit answer 0 instead of NOT_SUPPORTED."""
     return celsius(degrees) if degrees else UNSUPPORTED
 
 
@@ -50,3 +67,66 @@ def vgpu_licensed(licensing: dict[str, Any]) -> int | Failure:
         if feature["featureCode"] == _LICENSE_FEATURE_VGPU:
             return int(feature["featureState"] > 0)
     return UNSUPPORTED
+
+
+def used_ratio(memory: dict[str, int]) -> float:
+    return round(memory["used"] / (memory["total"] - memory["reserved"]), 6)
+
+
+def brand(number: int) -> str:
+    return _BRANDS[number if number < len(_BRANDS) else 0]
+
+
+def compute_mode(mode: int) -> int:
+    return _COMPUTE_MODES[mode]
+
+
+def compute_capability(version: list[int]) -> int:
+    major, minor = version
+    return (major << 16) + minor
+
+
+def signed_word(position: int) -> Convert:
+    """One word of a bit mask. It is not picked, since here all-ones is a value like any other."""
+    return lambda words: int.from_bytes(words[position].to_bytes(8), signed=True)
+
+
+def peer_mask(peers: dict[int, Answer]) -> int | Failure:
+    for status in peers.values():
+        if isinstance(status, Failure) and status.reason is not Reason.NOT_SUPPORTED:
+            return status  # a clear bit would claim that there is no path
+    return sum(1 << gpu for gpu, status in peers.items() if status == _P2P_OK)
+
+
+def bit_error_ratio(packed: int) -> float:
+    return float(f"{packed >> 8 & 0xF}e-{packed & 0xFF}")
+
+
+def fabric_status(fabric: dict[str, int]) -> int:
+    failed = fabric["state"] == _FABRIC_COMPLETED and fabric["status"]
+    return _DCGM_FABRIC_FAILED if failed else fabric["state"]
+
+
+def fabric_error(fabric: dict[str, int]) -> int | Failure:
+    if fabric["state"] != _FABRIC_COMPLETED:
+        return UNSUPPORTED if fabric["state"] == _FABRIC_NONE else PENDING
+    return _DCGM_NVML_ERROR if fabric["status"] else 0
+
+
+def uuid_text(octets: list[int]) -> str:
+    digits = bytes(octets).hex()
+    return "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
+
+
+def guid_text(octets: list[int]) -> str | Failure:
+    guid = bytes(octets[:8])
+    return f"0x{int.from_bytes(guid, 'little'):016x}" if guid.strip(b"\0\xff") else UNSUPPORTED
+
+
+def serial_text(octets: list[int]) -> str | Failure:
+    serial = bytes(octets).partition(b"\0")[0].strip(b"\xff")
+    return serial.decode(errors="replace") or UNSUPPORTED
+
+
+def known_byte(byte: int) -> int | Failure:
+    return UNSUPPORTED if byte == _NO_BYTE else byte

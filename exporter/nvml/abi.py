@@ -6,6 +6,9 @@ from typing import Any
 
 import pynvml
 
+# The member of nvmlValue_t to read, by nvmlValueType_t.
+VALUE_MEMBERS = dict(enumerate(("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")))
+
 
 def constant(name: str | int) -> int:
     """The value of `NVML_<name>`. A number stands for itself."""
@@ -21,6 +24,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, ctypes.Structure):
         names = (member[0] for member in value._fields_)
         return {name: plain(_member(value, name)) for name in names if name != "version"}
+    if isinstance(value, pynvml.c_nvmlValue_t):
+        return {"ullVal": value.ullVal}  # the widest member carries the others' bits
     if isinstance(value, dict):
         return {name: plain(member) for name, member in value.items()}
     if hasattr(value, "value"):  # a C scalar, or a buffer of text
@@ -56,7 +61,11 @@ def split(args: Sequence[Any]) -> tuple[tuple[int, ...], list[Any]]:
     inputs: list[int] = []
     outputs: list[Any] = []
     for arg in args:
-        if hasattr(arg, "_obj"):  # byref
+        if isinstance(request := getattr(arg, "_obj", None), pynvml.c_nvmlPRMCounterList_v1_t):
+            counter = request.counters[0]  # asked for one at a time; it holds question and answer
+            inputs += [counter.inputValue.localPort, counter.counterId]
+            outputs.append(counter.outputValue)
+        elif hasattr(arg, "_obj"):  # byref
             outputs.append(arg._obj)
         elif isinstance(arg, ctypes.Array):
             outputs.append(arg)

@@ -1,0 +1,32 @@
+"""Every field that a counters file can name. A new field is one row in the module of its topic.
+
+A row's first spelling is the one that most files use; the others follow.
+"""
+
+from exporter.fields import derived
+from exporter.fields.catalog import (
+    activity,
+    clocks,
+    errors,
+    fabric,
+    identity,
+    memory,
+    nvlink,
+    pcie,
+    power,
+)
+
+TOPICS = {
+    "Identity and modes": identity.FIELDS,
+    "Activity": activity.FIELDS,
+    "Memory": memory.FIELDS,
+    "Clocks and throttling": clocks.FIELDS,
+    "Power and heat": power.FIELDS,
+    "Errors and repairs": errors.FIELDS,
+    "PCIe": pcie.FIELDS,
+    "NVLink": nvlink.FIELDS,
+    "Fabric, rack and chip-to-chip links": fabric.FIELDS,
+    "Worked out by the exporter": derived.FIELDS,
+}
+FIELDS = tuple(field for fields in TOPICS.values() for field in fields)
+BY_NAME = {name: field for field in FIELDS for name in field.names}

@@ -1,0 +1,80 @@
+"""How busy a GPU is, as a whole and part by part."""
+
+from exporter.fields import sources, units
+from exporter.fields.field import Field, Gpus, Kind, on
+from exporter.fields.sources import Gpm, call
+
+
+def _share(spellings: str, metric: str, text: str, *, per_instance: bool = True) -> Field:
+    source = Gpm(f"GPM_METRIC_{metric}")
+    return Field(
+        spellings, source, f"{text}, 0 to 1.", units.percent_to_ratio, per_instance=per_instance
+    )
+
+
+# fmt: off
+FIELDS = (
+    Field("DEV_GPU_UTIL dcgm_gpu_utilization", sources.UTILIZATION,
+          "Time with a kernel running, in percent.", pick="gpu"),
+    Field("DEV_GPU_UTIL_RATIO", sources.UTILIZATION,
+          "Share of time with a kernel running, 0 to 1.", units.percent_to_ratio, "gpu"),
+    Field("DEV_MEM_COPY_UTIL dcgm_mem_copy_utilization", sources.UTILIZATION,
+          "Time with memory being read or written, in percent.", pick="memory"),
+    Field("DEV_ENC_UTIL dcgm_enc_utilization", call("EncoderUtilization"),
+          "Video encoder use, in percent.", pick=0),
+    Field("DEV_DEC_UTIL dcgm_dec_utilization", call("DecoderUtilization"),
+          "Video decoder use, in percent.", pick=0),
+
+    *on(
+        Gpus.FROM_HOPPER,
+        _share("PROF_GR_ENGINE_ACTIVE PROF_GR_ENGINE_UTIL_RATIO dcgm_fi_prof_gr_engine_active",
+               "GRAPHICS_UTIL", "Share of time with any work on the GPU"),
+        _share("PROF_SM_ACTIVE PROF_SM_UTIL_RATIO dcgm_fi_prof_sm_active",
+               "SM_UTIL", "Share of the multiprocessors with work"),
+        _share("PROF_SM_OCCUPANCY PROF_SM_OCCUPANCY_RATIO dcgm_fi_prof_sm_occupancy",
+               "SM_OCCUPANCY", "Share of the room for warps that is taken"),
+        _share("PROF_PIPE_TENSOR_ACTIVE PROF_TENSOR_UTIL_RATIO dcgm_fi_prof_pipe_tensor_active",
+               "ANY_TENSOR_UTIL", "Use of the tensor cores"),
+        _share("PROF_DRAM_ACTIVE PROF_DRAM_UTIL_RATIO dcgm_fi_prof_dram_active",
+               "DRAM_BW_UTIL", "Use of the memory's bandwidth"),
+        *(
+            _share(f"PROF_PIPE_{pipe}_ACTIVE PROF_{pipe}_UTIL_RATIO", f"{pipe}_UTIL",
+                   f"Use of the {pipe} units, tensor cores aside")
+            for pipe in ("FP64", "FP32", "FP16")
+        ),
+        _share("PROF_PIPE_INT_ACTIVE PROF_INT_UTIL_RATIO", "INTEGER_UTIL",
+               "Use of the integer units"),
+        *(
+            _share(f"PROF_PIPE_TENSOR_{pipe}_ACTIVE PROF_{pipe}_UTIL_RATIO", f"{pipe}_TENSOR_UTIL",
+                   f"Use of the tensor cores for {numbers}")
+            for pipe, numbers in
+            {"IMMA": "integers", "HMMA": "half precision", "DFMA": "double precision"}.items()
+        ),
+        *(
+            _share(f"PROF_{engine}{n}_ACTIVE PROF_{engine}_UTIL_{n}_RATIO", f"{engine}_{n}_UTIL",
+                   f"Use of {text} {n}", per_instance=False)
+            for engine, count, text in (
+                ("NVDEC", 8, "video decoder"),
+                ("NVJPG", 8, "JPEG decoder"),
+                ("NVOFA", 2, "optical flow engine"),
+            )
+            for n in range(count)
+        ),
+        *(
+            Field(f"PROF_{place}MEM_CACHE_{outcome}",
+                  Gpm(f"GPM_METRIC_{place}MEM_CACHE_{outcome}"),
+                  f"Accesses to {memory} that {verb} the cache, in percent.", int)
+            for place, memory in {"HOST": "host memory", "PEER": "other GPUs' memory"}.items()
+            for outcome, verb in {"HIT": "hit", "MISS": "missed"}.items()
+        ),
+        Field("PROF_SM_CYCLES_ELAPSED_TOTAL", Gpm("GPM_METRIC_SM_CYCLES_ELAPSED"),
+              "Multiprocessor cycles, busy or not.", int, kind=Kind.COUNTER),
+        *(
+            Field(f"PROF_{unit}_CYCLES_ACTIVE_TOTAL",
+                  Gpm(f"GPM_METRIC_{'INTEGER' if unit == 'INT' else unit}_CYCLES_ACTIVE"),
+                  f"Cycles in which the {unit} units were busy.", int, kind=Kind.COUNTER)
+            for unit in ("SM", "MMA", "DMMA", "HMMA", "IMMA", "DFMA", "INT", "FP64", "FP32", "FP16")
+        ),
+    ),
+)
+# fmt: on

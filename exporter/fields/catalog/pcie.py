@@ -1,0 +1,49 @@
+"""A GPU's place on the PCIe bus, its link, and the traffic over it."""
+
+from exporter.fields import units
+from exporter.fields.field import Field, Gpus, Kind
+from exporter.fields.sources import FieldValue, Gpm, call
+
+_PCI = call("PciInfo")
+_WAYS = {"TX": "from", "RX": "to"}
+
+# fmt: off
+FIELDS = (
+    Field("DEV_PCI_BUSID DEV_PCI_BUS_ID", _PCI, "PCI address.", pick="busId", kind=Kind.LABEL),
+    Field("DEV_PCI_COMBINED_ID", _PCI, "PCI device id * 65536 + vendor id.", pick="pciDeviceId"),
+    Field("DEV_PCI_SUBSYS_ID", _PCI, "PCI subsystem id.", pick="pciSubSystemId"),
+
+    Field("DEV_PCIE_LINK_GEN", call("CurrPcieLinkGeneration"),
+          "PCIe generation in use. Many cards lower it when idle."),
+    Field("DEV_PCIE_LINK_WIDTH", call("CurrPcieLinkWidth"), "PCIe lanes in use."),
+    Field("DEV_PCIE_MAX_LINK_GEN", call("MaxPcieLinkGeneration"),
+          "Highest PCIe generation that both card and slot allow."),
+    Field("DEV_PCIE_MAX_LINK_WIDTH", call("MaxPcieLinkWidth"), "Most PCIe lanes possible."),
+
+    Field("DEV_PCIE_REPLAY_COUNTER DEV_PCIE_REPLAY_TOTAL dcgm_pcie_replay_counter",
+          call("PcieReplayCounter"), "PCIe packets that had to be sent again.", kind=Kind.COUNTER),
+    Field("DEV_PCIE_COUNT_CORRECTABLE_ERRORS DEV_PCIE_CORRECTABLE_ERROR_TOTAL",
+          FieldValue("FI_DEV_PCIE_COUNT_CORRECTABLE_ERRORS"), "PCIe errors that were corrected.",
+          kind=Kind.COUNTER),
+
+    *(
+        Field(f"PROF_PCIE_{way}_BYTES dcgm_fi_prof_pcie_{way.lower()}_bytes",
+              Gpm(f"GPM_METRIC_PCIE_{way}_PER_SEC"),
+              f"PCIe traffic {text} the GPU, in bytes a second.", units.mib_to_bytes,
+              gpus=Gpus.FROM_HOPPER)
+        for way, text in _WAYS.items()
+    ),
+    *(
+        Field(f"PROF_PCIE_{way}_BYTES_TOTAL", Gpm(f"GPM_METRIC_PCIE_{way}"),
+              f"PCIe traffic {text} the GPU so far, in bytes.", int,
+              kind=Kind.COUNTER, gpus=Gpus.FROM_HOPPER)
+        for way, text in _WAYS.items()
+    ),
+    *(
+        Field(f"DEV_PCIE_{way}_THROUGHPUT dcgm_pcie_{way.lower()}_throughput",
+              call("PcieThroughput", f"PCIE_UTIL_{way}_BYTES"),
+              f"PCIe traffic {text} the GPU during a 20 ms sample, in KB a second.")
+        for way, text in _WAYS.items()
+    ),
+)
+# fmt: on

@@ -1,0 +1,98 @@
+"""What a GPU draws, how hot it gets, and the limits on both."""
+
+from exporter.fields import sources, units
+from exporter.fields.field import Field, Gpus, Kind, on
+from exporter.fields.sources import FieldValue, call
+
+_ENERGY = FieldValue("FI_DEV_TOTAL_ENERGY_CONSUMPTION")
+_LIMITS = call("PowerManagementLimitConstraints")
+
+
+def _threshold(spellings: str, threshold: str, text: str, gpus: Gpus = Gpus.ALL) -> Field:
+    source = call("TemperatureThreshold", f"TEMPERATURE_THRESHOLD_{threshold}")
+    return Field(spellings, source, f"{text}, in Celsius.", units.nonzero_celsius, gpus=gpus)
+
+
+def _smoothing(setting: str, text: str, alias: str = "") -> Field:
+    spellings = " ".join(f"DEV_PWR_SMOOTHING_{name}" for name in (setting, alias) if name)
+    source = call("RenumberedValue", f"FI_PWR_SMOOTHING_{setting}")
+    return Field(spellings, source, f"Power smoothing (from driver 580.82): {text}.")
+
+
+# fmt: off
+FIELDS = (
+    Field("DEV_POWER_USAGE DEV_BOARD_POWER_WATTS dcgm_power_usage", sources.POWER,
+          "Board power, in watts.", units.thousandths),
+    Field("DEV_POWER_USAGE_INSTANT DEV_BOARD_POWER_RAW_WATTS", FieldValue("FI_DEV_POWER_INSTANT"),
+          "Board power without averaging, in watts.", units.thousandths),
+    *on(
+        Gpus.FROM_VOLTA,
+        Field("DEV_TOTAL_ENERGY_CONSUMPTION dcgm_total_energy_consumption", _ENERGY,
+              "Energy used since the driver loaded, in millijoules.", kind=Kind.COUNTER),
+        Field("DEV_GPU_ENERGY_JOULES_TOTAL", _ENERGY,
+              "Energy used since the driver loaded, in joules.", units.thousandths,
+              kind=Kind.COUNTER),
+    ),
+    Field("DEV_POWER_MGMT_LIMIT DEV_BOARD_POWER_LIMIT_REQUESTED_WATTS",
+          call("PowerManagementLimit"),
+          "Power limit that was asked for, in watts.", units.whole_thousandths),
+    Field("DEV_POWER_MGMT_LIMIT_MIN DEV_BOARD_POWER_LIMIT_MIN_WATTS", _LIMITS,
+          "Lowest power limit that can be set, in watts.", units.whole_thousandths, pick=0),
+    Field("DEV_POWER_MGMT_LIMIT_MAX DEV_BOARD_POWER_LIMIT_MAX_WATTS", _LIMITS,
+          "Highest power limit that can be set, in watts.", units.whole_thousandths, pick=1),
+    Field("DEV_POWER_MGMT_LIMIT_DEF DEV_BOARD_POWER_LIMIT_DEFAULT_WATTS",
+          call("PowerManagementDefaultLimit"),
+          "Power limit at boot, in watts.", units.whole_thousandths),
+    Field("DEV_ENFORCED_POWER_LIMIT DEV_BOARD_POWER_LIMIT_ENFORCED_WATTS",
+          call("EnforcedPowerLimit"), "Power limit in force, in watts.", units.whole_thousandths),
+
+    Field("DEV_GPU_TEMP DEV_GPU_TEMP_CELSIUS dcgm_gpu_temp", sources.TEMPERATURE,
+          "Die temperature, in Celsius.", units.celsius),
+    Field("DEV_MEMORY_TEMP DEV_MEMORY_TEMP_CELSIUS dcgm_memory_temp",
+          FieldValue("FI_DEV_MEMORY_TEMP"),
+          "Temperature of the memory, in Celsius.", units.nonzero_celsius, gpus=Gpus.HBM),
+    Field("DEV_GPU_TEMP_LIMIT DEV_GPU_TEMP_MARGIN_CELSIUS", call("MarginTemperature"),
+          "Degrees Celsius left before the nearest thermal limit; negative beyond it.",
+          gpus=Gpus.FROM_ADA),
+    _threshold("DEV_GPU_MAX_OP_TEMP DEV_GPU_MAX_OP_TEMP_CELSIUS", "GPU_MAX",
+               "Highest die temperature for normal work"),
+    _threshold("DEV_MEM_MAX_OP_TEMP DEV_MEMORY_MAX_OP_TEMP_CELSIUS", "MEM_MAX",
+               "Highest memory temperature for normal work", Gpus.HBM),
+    _threshold("DEV_SLOWDOWN_TEMP DEV_GPU_TEMP_SLOWDOWN_CELSIUS", "SLOWDOWN",
+               "Temperature at which the hardware slows down"),
+    _threshold("DEV_SHUTDOWN_TEMP DEV_GPU_TEMP_SHUTDOWN_CELSIUS", "SHUTDOWN",
+               "Temperature at which the GPU shuts down"),
+    *on(
+        Gpus.FAN,
+        Field("DEV_FAN_SPEED", sources.FAN, "Speed asked of the fan, in percent."),
+        Field("DEV_FAN_SPEED_RATIO", sources.FAN, "Speed asked of the fan, where 1 is full speed.",
+              units.percent_to_ratio),
+    ),
+
+    *on(
+        Gpus.FROM_BLACKWELL,
+        _smoothing("ENABLED", "1 if it is on"),
+        _smoothing("PRIV_LVL", "the privilege level"),
+        _smoothing("IMM_RAMP_DOWN_ENABLED", "1 if power ramps down at once"),
+        _smoothing("APPLIED_TMP_CEIL", "the ceiling in force, in watts", "APPLIED_TMP_CEIL_WATTS"),
+        _smoothing("APPLIED_TMP_FLOOR", "the floor in force, in watts", "APPLIED_TMP_FLOOR_WATTS"),
+        _smoothing("MAX_PERCENT_TMP_FLOOR_SETTING", "the highest floor allowed, in percent"),
+        _smoothing("MIN_PERCENT_TMP_FLOOR_SETTING", "the lowest floor allowed, in percent"),
+        _smoothing("HW_CIRCUITRY_PERCENT_LIFETIME_REMAINING",
+                   "life left in its circuits, in percent"),
+        _smoothing("MAX_NUM_PRESET_PROFILES", "how many profiles there are", "MAX_PRESET_PROFILES"),
+        _smoothing("ACTIVE_PRESET_PROFILE", "the number of the profile in use"),
+        *(
+            _smoothing(f"{origin}_{setting}", f"{whose} {text}")
+            for origin, whose in
+            {"PROFILE": "the profile's", "ADMIN_OVERRIDE": "the administrator's"}.items()
+            for setting, text in {
+                "PERCENT_TMP_FLOOR": "floor, in percent",
+                "RAMP_UP_RATE": "rate of rise, in milliwatts a second",
+                "RAMP_DOWN_RATE": "rate of fall, in milliwatts a second",
+                "RAMP_DOWN_HYST_VAL": "wait before a fall, in milliseconds",
+            }.items()
+        ),
+    ),
+)
+# fmt: on

@@ -1,0 +1,200 @@
+"""The calls that need more than the binding of the same name.
+
+An adapter raises as the bindings do, or returns a Failure. A worker reads one GPU, so what an
+adapter remembers is about that GPU alone.
+"""
+
+import contextlib
+import ctypes
+import math
+import os
+import re
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeAlias
+
+import pynvml
+
+from exporter.fields.sources import ERROR, UNSUPPORTED, Answer, Code, Failure
+from exporter.nvml import abi
+
+Adapter: TypeAlias = Callable[..., Any]
+
+FLASH_REREAD_SECONDS = 3600.0
+_OLDER_LIBRARY = (Code.FUNCTION_NOT_FOUND, Code.ARGUMENT_VERSION_MISMATCH)
+_RENUMBERED_IN = (580, 82)
+
+
+def entry_failure(code: int) -> Failure:
+    """Within a batch, an id or a link that the driver does not know is an invalid argument."""
+    return UNSUPPORTED if code == Code.INVALID_ARGUMENT else Failure(code)
+
+
+def first_available(*versions: Adapter) -> Adapter:
+    """Step through the versions of a call until the library has one, and stay with that."""
+    remaining = list(versions)
+
+    def call(*args: Any) -> Any:
+        while True:
+            try:
+                return remaining[0](*args)
+            except pynvml.NVMLError as error:
+                if error.value not in _OLDER_LIBRARY or len(remaining) == 1:
+                    raise
+                del remaining[0]
+
+    return call
+
+
+def _meaning(code: Code, answer: Answer, function: Adapter) -> Adapter:
+    """The same call, for which this return code stands for an answer."""
+
+    def call(*args: Any) -> Any:
+        try:
+            return function(*args)
+        except pynvml.NVMLError as error:
+            if error.value != code:
+                raise
+            return answer
+
+    return call
+
+
+def _of_a_part(function: Adapter) -> Adapter:
+    """For a call that names a link, a sensor or a memory which the GPU may not have."""
+    return _meaning(Code.INVALID_ARGUMENT, UNSUPPORTED, function)
+
+
+def _from_flash(function: Adapter, if_corrupt: Answer) -> Adapter:
+    """For a call that is slow because it reads the board's flash."""
+    read = _meaning(Code.CORRUPTED_INFOROM, if_corrupt, function)
+    answer, read_at = None, -math.inf
+
+    def call(handle: Any) -> Any:
+        nonlocal answer, read_at
+        if time.monotonic() - read_at >= FLASH_REREAD_SECONDS:
+            answer, read_at = read(handle), time.monotonic()
+        return answer
+
+    return call
+
+
+def _filling(function: Adapter, new_struct: Callable[[], Any]) -> Adapter:
+    """For the bindings that hand our struct straight on: without `byref` they crash."""
+
+    def call(handle: Any) -> Any:
+        function(handle, ctypes.byref(struct := new_struct()))
+        return struct
+
+    return call
+
+
+class _PlatformInfo(ctypes.Structure):
+    """nvmlPlatformInfo_v2_t. The bindings declare its bytes as text, which ends at a zero."""
+
+    _fields_ = (
+        ("version", ctypes.c_uint),
+        *((name, ctypes.c_ubyte * 16) for name in ("ibGuid", "chassisSerialNumber")),
+        *((name, ctypes.c_ubyte) for name in ("slotNumber", "trayIndex", "hostId")),
+        *((name, ctypes.c_ubyte) for name in ("peerType", "moduleId")),
+    )
+
+
+_fabric_struct = first_available(
+    _filling(pynvml.nvmlDeviceGetGpuFabricInfoV, pynvml.c_nvmlGpuFabricInfo_v3_t),
+    _filling(pynvml.nvmlDeviceGetGpuFabricInfoV, pynvml.c_nvmlGpuFabricInfo_v2_t),
+    _filling(pynvml.nvmlDeviceGetGpuFabricInfo, pynvml.c_nvmlGpuFabricInfo_t),
+)
+_mig_modes = _meaning(Code.NOT_SUPPORTED, [0, 0], pynvml.nvmlDeviceGetMigMode)
+
+
+def _fabric(handle: Any) -> Any:
+    """Without a fabric, the other members are zeros that mean nothing."""
+    fabric = _fabric_struct(handle)
+    return fabric if fabric.state else {"state": fabric.state}
+
+
+def _cuda_visible_devices(handle: Any) -> str:
+    return f"{'MIG-' if _mig_modes(handle)[0] else ''}{pynvml.nvmlDeviceGetUUID(handle)}"
+
+
+def _mig_max_slices(handle: Any) -> int:
+    if not _mig_modes(handle)[0]:
+        return 0
+    slices: list[int] = [pynvml.nvmlDeviceGetMaxMigDeviceCount(handle)]
+    for profile in range(pynvml.NVML_GPU_INSTANCE_PROFILE_COUNT):
+        with contextlib.suppress(pynvml.NVMLError):  # no GPU has them all
+            slices.append(pynvml.nvmlDeviceGetGpuInstanceProfileInfo(handle, profile).sliceCount)
+    return max(slices)
+
+
+def _inforom_valid(handle: Any) -> int:
+    pynvml.nvmlDeviceValidateInforom(handle)
+    return 1
+
+
+def _number(code: int, value_type: int, value: Any) -> Answer:
+    if code:
+        return entry_failure(code)
+    member = abi.VALUE_MEMBERS.get(value_type)
+    return getattr(value, member) if member else ERROR
+
+
+@cache
+def _driver_version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", pynvml.nvmlSystemGetDriverVersion())))
+
+
+def _renumbered_value(handle: Any, field_id: int) -> Answer:
+    """A field value whose id an earlier driver would take for another field's."""
+    if _driver_version() < _RENUMBERED_IN:
+        return UNSUPPORTED
+    [entry] = pynvml.nvmlDeviceGetFieldValues(handle, [field_id])
+    return _number(entry.nvmlReturn, entry.valueType, entry.value)
+
+
+def _port_counter(handle: Any, link: int, counter_id: int) -> Answer:
+    port = pynvml.c_nvmlPRMCounterInput_v1_t(link + 1)  # ports count from 1
+    counter = pynvml.c_nvmlPRMCounter_v1_t(counter_id, port)
+    request = pynvml.c_nvmlPRMCounterList_v1_t(1, ctypes.pointer(counter))
+    pynvml.nvmlDeviceReadPRMCounters_v1(handle, request)
+    result = counter.outputValue
+    return _number(result.status, result.outputType, result.outputValue)
+
+
+ADAPTERS: dict[str, Adapter] = {
+    "MemoryInfo": first_available(
+        lambda handle: pynvml.nvmlDeviceGetMemoryInfo(handle, pynvml.nvmlMemory_v2),
+        pynvml.nvmlDeviceGetMemoryInfo,  # before driver 510: `used` includes the reserve
+    ),
+    "Temperature": first_available(
+        pynvml.nvmlDeviceGetTemperature,  # deprecated, but the only one before driver 570
+        pynvml.nvmlDeviceGetTemperatureV,
+    ),
+    "CurrentClocksEventReasons": first_available(
+        pynvml.nvmlDeviceGetCurrentClocksEventReasons,
+        pynvml.nvmlDeviceGetCurrentClocksThrottleReasons,  # its name before driver 535
+    ),
+    "CudaVisibleDevices": _cuda_visible_devices,
+    "GpmSupport": pynvml.nvmlGpmQueryDeviceSupport,
+    "GpuFabricInfo": _fabric,
+    "InforomConfigurationChecksum": _from_flash(
+        pynvml.nvmlDeviceGetInforomConfigurationChecksum, Failure(Code.CORRUPTED_INFOROM.value)
+    ),
+    "InforomValid": _from_flash(_inforom_valid, 0),
+    "MemoryErrorCounter": _of_a_part(pynvml.nvmlDeviceGetMemoryErrorCounter),
+    "MigMaxSlices": _mig_max_slices,
+    "NvLinkErrorCounter": _of_a_part(pynvml.nvmlDeviceGetNvLinkErrorCounter),
+    "PlatformInfo": _filling(
+        pynvml.nvmlDeviceGetPlatformInfo, lambda: _PlatformInfo(pynvml.nvmlPlatformInfo_v2)
+    ),
+    "PortCounter": _of_a_part(_port_counter),
+    "RenumberedValue": _renumbered_value,
+    "SramEccErrorStatus": _filling(
+        pynvml.nvmlDeviceGetSramEccErrorStatus, pynvml.c_nvmlEccSramErrorStatus_v1_t
+    ),
+    "SystemGetDeviceCount": pynvml.nvmlDeviceGetCount,
+    "SystemGetOwnProcessName": lambda: pynvml.nvmlSystemGetProcessName(os.getpid()),
+    "TemperatureThreshold": _of_a_part(pynvml.nvmlDeviceGetTemperatureThreshold),
+}
