@@ -21,5 +21,10 @@ async def in_thread(function: Callable[[*Args], Result], *args: *Args) -> Result
             except Exception as error:
                 future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    while True:
+        try:
+            threading.Thread(target=run, daemon=True).start()
+        except RuntimeError:  # at the limit on processes, which must not end the exporter
+            await asyncio.sleep(1)
+        else:
+            return await asyncio.wrap_future(future)

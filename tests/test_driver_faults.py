@@ -153,3 +153,23 @@ def test_no_child_outlives_the_exporter_even_a_stuck_one(start, node, number):
     exporter.process.send_signal(number)
     assert exporter.process.wait(5) == (-number if number == signal.SIGKILL else 0)
     wait_for(lambda: not any(map(alive, children)))
+
+
+@pytest.mark.parametrize(("kind", "state"), [("block", "hung"), ("crash", "crashed")])
+def test_a_driver_that_returns_with_one_sick_gpu_brings_the_others_back(start, node, kind, state):
+    exporter = start("--simulate", node, "--read-timeout", 1500)
+    exporter.settled()
+    node.suffer({"kind": "driver_not_loaded"})
+    exporter.until(lambda page: page.driver == "driver_not_loaded")
+    node.suffer({"kind": kind, "gpu": 0})
+    assert exporter.in_states(state, "ok").driver == "up"
+
+
+def test_calls_that_each_return_too_late_are_one_hang_not_many(start, node):
+    """Dead firmware makes each call wait for the driver's own time-out."""
+    exporter = start("--simulate", node, "--read-timeout", 1000, "--kill-after", 4000)
+    exporter.settled()
+    node.suffer({"kind": "slow", "seconds": 1.5})
+    exporter.until(lambda page: page.driver == "hung")
+    exporter.until(lambda _: exporter.lines("Ending process"), lambda page: page.driver == "hung")
+    assert len(exporter.lines("ERROR")) == 1, exporter.log

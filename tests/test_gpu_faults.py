@@ -7,7 +7,7 @@ import pytest
 from tests.harness import Node, alive, wait_for
 
 TEMP, FB_USED = "DCGM_FI_DEV_GPU_TEMP", "DCGM_FI_DEV_FB_USED"
-RESTARTS = "nvml_exporter_worker_restarts_total"
+RESTARTS, XID = "nvml_exporter_worker_restarts_total", "DCGM_FI_DEV_XID_ERRORS"
 QUICK = ("--read-timeout", 1500)
 
 FAULTS = {
@@ -164,3 +164,44 @@ def test_a_gpu_that_is_unbound_and_bound_again_comes_back_as_itself(start, node)
     node.recover()
     page = exporter.in_states("ok", "ok", always=neighbour_is_well)
     assert page.labels("nvml_gpu_up", gpu=0) == identity
+
+
+def test_answers_that_only_mean_no_value_degrade_and_what_returns_late_is_served(start, node):
+    energy = {"FI_DEV_TOTAL_ENERGY_CONSUMPTION": {"error": "NOT_SUPPORTED"}}
+    exporter = start("--simulate", node)
+    exporter.settled()
+    node.change_gpu(0, answers={"Temperature": 511, "PowerUsage": 0xFFFFFFFF} | energy)
+    exporter.in_states("degraded", "ok")
+    exporter.await_line("is degraded", "temperature", "power")
+    node.change_gpu(0, answers=energy)
+    exporter.in_states("ok", "ok")
+    exporter.readings(2)
+    node.change_gpu(0, answers=None)
+    exporter.until(lambda page: page.unavailable(0) == {})
+
+
+def test_a_lost_gpu_stays_lost_when_no_new_process_can_start(start, node):
+    exporter = start("--simulate", node)
+    exporter.settled()
+    node.suffer({"kind": "xid", "gpu": 0, "xid": 79}, {"kind": "lost", "gpu": 0})
+    exporter.in_states("lost", "ok")
+    xid = exporter.until(lambda page: page.value(XID, gpu=0) == 79).labels(XID, gpu=0)
+    node.suffer({"kind": "lost", "gpu": 0}, {"kind": "init_fails"})
+    # A change on the bus makes the exporter look at the GPU again with a new process.
+    node.change(gpus=[{"card": "h100", "bus_id": f"0000:{bus}:00.0"} for bus in ("1a", "1b", "1c")])
+    page = exporter.until(
+        lambda page: page.value(RESTARTS, gpu=0) == 2, lambda page: page.states == ["lost", "ok"]
+    )
+    assert page.labels(XID, gpu=0) == xid
+
+
+def test_a_gpu_that_never_gave_its_address_does_not_take_its_neighbours(start, node):
+    node.suffer({"kind": "lost", "gpu": 0})
+    node.change(others_on_bus=["0000:05:00.0"])  # another container's, so no address is left over
+    exporter = start("--simulate", node)
+    assert "pci_bus_id" not in exporter.in_states("lost", "ok").labels("nvml_gpu_up", gpu=0)
+    node.suffer({"kind": "unlisted", "gpu": 0})
+    exporter.in_states("missing", "ok", always=neighbour_is_well)
+    node.recover()
+    page = exporter.in_states("ok", "ok", always=neighbour_is_well)
+    assert page.labels("nvml_gpu_up", gpu=0)["pci_bus_id"] == "00000000:1A:00.0"

@@ -88,7 +88,9 @@ def test_labels_outlast_a_rate_limiting_kubelet_only_for_a_while(start_on_kubern
     exporter.until(lambda page: pods(page) == {0: None, 1: None})
     [line] = exporter.lines("kubelet is down")
     assert "RESOURCE_EXHAUSTED" in line
-    kubelet.refusal = None
+    running, kubelet.pods, kubelet.refusal = kubelet.pods, [], None
+    assert pods(exporter.until(kubelet_up)) == {0: None, 1: None}  # what expired stays so
+    kubelet.pods = running
     exporter.until(labelled)
 
 

@@ -31,6 +31,7 @@ class Child:
         self._failure: Failed | None = None
         self.born = time.monotonic()
         self._owed_since: float | None = self.born  # when we began to expect a word from it
+        self._stalled_at: float | None = None
         self.started = False  # NVML is initialised
         self.answered = False  # it has delivered a reading
         self.dismissed = False
@@ -63,8 +64,22 @@ class Child:
             with contextlib.suppress(OSError):  # it is dying, which `finish` will report
                 messages.send(self._channel, request)
 
+    def watch(self, now: float) -> None:
+        """A stall ends with the answer that it owes, not with the return of one slow call."""
+        if not self.busy and not self._progress.call:
+            self._stalled_at = None
+        limit = self._timing.read_timeout if self.started else self._timing.init_timeout
+        if self._stalled_at is None and (waiting := self.waiting(now)) >= limit:
+            self._stalled_at = now - waiting
+
+    @property
+    def stuck(self) -> bool:
+        return self._stalled_at is not None
+
     def waiting(self, now: float) -> float:
-        """How long it has been in one call, or silent while it owes us an answer."""
+        """How long it has been stuck, in one call, or silent while it owes us an answer."""
+        if self._stalled_at is not None:
+            return now - self._stalled_at
         if not self.started:
             return now - self.born
         if self._progress.call:
@@ -72,10 +87,6 @@ class Child:
         if self._owed_since is None:
             return 0.0
         return now - max(self._owed_since, self._progress.since)
-
-    def stuck(self, now: float) -> bool:
-        limit = self._timing.read_timeout if self.started else self._timing.init_timeout
-        return self.waiting(now) >= limit
 
     def describe_stall(self, now: float) -> str:
         call, seconds = self._progress.call.decode(errors="replace"), f"{self.waiting(now):.1f} s"
@@ -142,7 +153,7 @@ class Child:
         self.started |= isinstance(report, Started)
         self.answered |= isinstance(report, Reading)
         if isinstance(report, Started | Reading) and not self.dismissed:
-            self._owed_since = None
+            self._owed_since = self._stalled_at = None
         self._listener(report)
 
     def _close(self) -> None:

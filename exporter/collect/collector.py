@@ -57,7 +57,6 @@ class Collector:
         self._fault: DriverFault | None = DriverFault(DriverError.STARTING)
         self._faulty_at = self._epoch = time.monotonic()
         self._bus: tuple[PciGpu, ...] | None = None
-        self._bus_changed = False
         self._snapshot = Snapshot(self._fault, (), {}, ready=False)
         self._expires = math.inf
 
@@ -96,7 +95,7 @@ class Collector:
         while True:
             await asyncio.sleep(min(_BUS_SCAN_SECONDS, max(1.0, self._timing.interval)))
             if (bus := await in_thread(self._machine.pci_gpus)) != self._bus:
-                self._bus, self._bus_changed = bus, True
+                self._bus, self._roster.in_doubt = bus, True
                 self._discovery.hurry()
                 for gpu in self._roster:
                     gpu.renew()
@@ -117,22 +116,25 @@ class Collector:
         return [gpu.worker for gpu in self._roster if gpu.worker]
 
     def _judge(self, now: float) -> None:
+        for child in self._nursery.children:
+            child.watch(now)
         for gpu in self._roster:
             gpu.check(now)
-        self._roster.tidy(self._bus or ())
+        self._roster.tidy()
         self._judge_driver(now)
         self._publish(now)
 
     def _judge_driver(self, now: float) -> None:
         """Without new evidence either way, the last verdict stands."""
         workers, discovery = self._workers, self._discovery.child
-        if stuck := self._stalls.all_stalled(workers or ([discovery] if discovery else []), now):
+        stuck = self._stalls.all_stalled(workers or ([discovery] if discovery else []), now)
+        if stuck and not (workers and any(gpu.between_workers for gpu in self._roster)):
             if not self._hung:
                 self._fault = DriverFault(DriverError.HUNG, stuck.describe_stall(now))
             for gpu in self._roster:
                 if gpu.worker:
                     gpu.hang("the driver is hung")
-        elif any(worker.answered for worker in workers):
+        elif any(gpu.answering for gpu in self._roster):
             self._fault = None
         elif failure := next((gpu.failure for gpu in self._roster if gpu.failure), None):
             self._driver_failed(failure)
@@ -189,22 +191,22 @@ class Collector:
         if all(worker.started for worker in self._workers):
             self._discovery.dismiss()
         nothing_works = not self._workers and (self._fault is not None or not self._roster)
-        if not (nothing_works or self._bus_changed):
+        if not (nothing_works or self._roster.in_doubt):
             return
-        if any(child.stuck(now) for child in self._nursery.children):
+        if any(child.stuck for child in self._nursery.children):
             return  # one more process would only queue behind it
         if self._discovery.try_start(self._roster.safe_addresses(), now):
-            self._bus_changed = False
+            self._roster.in_doubt = False
 
     def _discovered(self, found: Discovered) -> None:
-        self._roster.enrol(found)
+        self._roster.enrol(found, self._bus or ())
         if not self._roster:
             self._fault = None
         self._start_workers(math.inf)  # discovery's own back-off has been waited out
 
     def _start_workers(self, now: float) -> None:
         for gpu in self._roster:
-            if gpu.worker is None and now >= gpu.start_at:
+            if gpu.worker is None and not gpu.displaced and now >= gpu.start_at:
                 gpu.start(self._nursery)
 
     def _ask_for_readings(self, now: float) -> None:

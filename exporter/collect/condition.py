@@ -1,8 +1,8 @@
 """Judge a GPU's state from its readings."""
 
 from exporter.collect.snapshot import State, Status
+from exporter.fields.catalog import BY_NAME
 from exporter.fields.sources import (
-    CORE,
     ECC_MODE,
     MIG_MODE,
     Answer,
@@ -14,7 +14,17 @@ from exporter.fields.sources import (
 )
 from exporter.nvml.messages import Reading
 
-SOURCES: tuple[Source, ...] = (*CORE.values(), MIG_MODE, ECC_MODE)
+# As fields, so that an answer which only means "no value" counts as the failure it is.
+_CORE = {
+    "temperature": BY_NAME["DCGM_FI_DEV_GPU_TEMP"],
+    "power": BY_NAME["DCGM_FI_DEV_POWER_USAGE"],
+    "memory": BY_NAME["DCGM_FI_DEV_FB_USED"],
+    "utilisation": BY_NAME["DCGM_FI_DEV_GPU_UTIL"],
+    "fan": BY_NAME["DCGM_FI_DEV_FAN_SPEED"],
+    "P-state": BY_NAME["DCGM_FI_DEV_PSTATE"],
+}
+CORE = tuple(field.source for field in _CORE.values())
+SOURCES: tuple[Source, ...] = (*CORE, MIG_MODE, ECC_MODE)
 
 _FROM_ANY_CALL: dict[int, State] = {
     Code.GPU_IS_LOST: State.LOST,
@@ -67,8 +77,8 @@ class Condition:
 
     def _failing_now(self, answers: Answers) -> dict[str, Failure]:
         failing = {}
-        for name, source in CORE.items():
-            answer = answers[source]
+        for name, field in _CORE.items():
+            answer = field.value(answers[field.source])
             if not isinstance(answer, Failure):
                 self._worked.add(name)
             elif answer.reason in (Reason.ERROR, Reason.PENDING) or (
@@ -85,7 +95,7 @@ def _whole_gpu_fault(reading: Reading) -> Status | None:
     for answer in reading.answers.values():
         if isinstance(answer, Failure) and answer.code in _FROM_ANY_CALL:
             return Status(_FROM_ANY_CALL[answer.code], f"calls give {answer}")
-    core = [reading.answers[source] for source in CORE.values()]
+    core = [reading.answers[source] for source in CORE]
     reasons = {answer.reason if isinstance(answer, Failure) else None for answer in core}
     if reasons - {Reason.NOT_SUPPORTED} == {Reason.NO_PERMISSION}:
         return Status(State.NO_PERMISSION, "every core reading is refused")

@@ -66,6 +66,7 @@ class GpuSnapshot:
     status: Status
     answers: Answers  # empty once they are withdrawn
     instances: tuple[Instance, ...]
+    last_whole: Answers  # of its last good reading, however old: for labels, never for values
     last_success: float | None  # Unix time
     read_duration: float | None
     readings: int  # how many it has delivered

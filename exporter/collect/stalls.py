@@ -28,10 +28,10 @@ class Stalls:
         return bool(self._polled) and not before
 
     def all_stalled(self, workers: Sequence[Child], now: float) -> Child | None:
-        """The worker that has been stuck longest, if none is answering."""
-        stuck = [worker for worker in workers if worker.stuck(now)]
+        """The worker that has been stuck longest, if every one of them is at least slow."""
+        stuck = [worker for worker in workers if worker.stuck]
         quarter = self._timing.read_timeout / 4
-        if not stuck or any(w.answered and w.waiting(now) < quarter for w in workers):
+        if not stuck or any(worker.waiting(now) < quarter for worker in workers):
             return None
         return max(stuck, key=lambda worker: worker.waiting(now))
 
@@ -41,7 +41,7 @@ class Stalls:
         if driver_hung and victim and not (victim.gone and now - self._last_kill >= patience):
             return None
         for child in sorted(children, key=lambda child: -child.waiting(now)):
-            if not child.killed and child.stuck(now) and child.waiting(now) >= patience:
+            if not child.killed and child.stuck and child.waiting(now) >= patience:
                 child.kill()
                 self._last_victim, self._last_kill = child, now
                 return child

@@ -137,21 +137,13 @@ ERROR = Failure(Code.UNKNOWN.value)
 Answer: TypeAlias = Any
 Answers: TypeAlias = Mapping[Source, Answer]
 
-# Read whatever the CSV lists, since they decide whether a GPU is `degraded`.
+# The core readings, which decide whether a GPU is `degraded`.
 TEMPERATURE = call("Temperature", "TEMPERATURE_GPU")
 POWER = call("PowerUsage")
 MEMORY = call("MemoryInfo")
 UTILIZATION = call("UtilizationRates")
 FAN = call("FanSpeed")
 PSTATE = call("PerformanceState")
-CORE = {
-    "temperature": TEMPERATURE,
-    "power": POWER,
-    "memory": MEMORY,
-    "utilisation": UTILIZATION,
-    "fan": FAN,
-    "P-state": PSTATE,
-}
 
 CLOCK_REASONS = call("CurrentClocksEventReasons")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from exporter.collect.snapshot import GpuSnapshot, Snapshot
+from exporter.collect.snapshot import GpuSnapshot, Snapshot, State
 from exporter.fields.field import Field, Kind, Value
 from exporter.fields.plan import Counter, Plan
 from exporter.fields.sources import UTILIZATION, Call, Failure, Gpm, Own, PerLink, Reason
@@ -88,7 +88,15 @@ class _Series:
 
     def _add_entity(self, entity: Entity, rows: list[Counter]) -> None:
         fixed = self._view.labels.gpu(entity.gpu.identity, entity.instance)
-        described = (*fixed, *_as_labels(self._values(entity, self._label_rows, fixed)))
+        texts = self._values(entity, self._label_rows, fixed)
+        if not entity.gpu.answers or entity.gpu.status.state is State.LOST:
+            # Only its Xids are left. New labels would make them new series, and restart alerts.
+            before = entity.as_last_seen()
+            known = (
+                (row.name, row.field.value(before.answer(row.field))) for row in self._label_rows
+            )
+            texts = {name: text for name, text in known if not isinstance(text, Failure)}
+        described = fixed + _as_labels(texts)
         owners = filter(None, map(self._pods.get, entity.uuids))
         pod = self._view.labels.pod(min(owners, default=None))
 

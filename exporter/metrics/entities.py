@@ -1,6 +1,7 @@
 """What the counters' series are about: whole GPUs and MIG instances."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from exporter.collect.snapshot import GpuSnapshot, Snapshot, State, Xid
@@ -9,7 +10,10 @@ from exporter.fields.field import Field
 from exporter.fields.sources import ERROR, PENDING, REFUSED, UNSUPPORTED, Answer, Gpm, Own
 from exporter.nvml.messages import Instance
 
-_WITHOUT_A_READING = {State.STARTING: PENDING, State.NO_PERMISSION: REFUSED}
+_WITHOUT_A_READING = {
+    **dict.fromkeys((State.STARTING, State.OK, State.DEGRADED), PENDING),
+    State.NO_PERMISSION: REFUSED,
+}
 _USUAL_SLOTS = 7
 
 
@@ -31,6 +35,9 @@ class Entity(NamedTuple):
             if isinstance(field.source, Gpm):
                 return UNSUPPORTED
         return self.gpu.answers.get(field.source, PENDING)
+
+    def as_last_seen(self) -> "Entity":
+        return Entity(replace(self.gpu, answers=self.gpu.last_whole))
 
     def suffered(self, xid: Xid) -> bool:
         """An Xid that names no instance is the whole GPU's, and so every instance's too."""

@@ -17,10 +17,12 @@ class Support:
         self._reprobe_at = 0.0
 
     def begin(self, *, reprobe: bool) -> None:
+        """With `reprobe` the GPU is in trouble, which is no time to forget what used to work."""
         if reprobe or time.monotonic() >= self._reprobe_at:
             self._unsupported.clear()
-            self._worked.clear()
             self._reprobe_at = time.monotonic() + REPROBE_SECONDS
+            if not reprobe:
+                self._worked.clear()
 
     def answer(self, sources: Iterable[Source], fetch: Fetch) -> dict[Source, Answer]:
         answers: dict[Source, Answer] = {s: self._unsupported.get(s) for s in sources}

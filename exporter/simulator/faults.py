@@ -24,6 +24,7 @@ GPU_KINDS = (
     "denied",
     "block",
     "spin",
+    "slow",
     "crash",
     "unlisted",
     "xid",
@@ -72,6 +73,7 @@ class Fault:
     after: float = 0.0  # seconds since the exporter started
     until: float = math.inf
     signal: str = "SIGSEGV"
+    seconds: float = 1.0  # that each call takes on a slow GPU
     xid: int = 0
     instance: int | None = None  # the MIG instance that the Xid names
     answers: Table = field(default_factory=dict, hash=False)
@@ -86,8 +88,8 @@ def parse_fault(raw: dict[str, Any], gpus: int) -> Fault:
         raise ValueError(f"{fault.kind!r} is none of {', '.join(DRIVER_KINDS + GPU_KINDS)}")
     if fault.gpu is not None and (fault.kind in DRIVER_KINDS or fault.gpu not in range(gpus)):
         raise ValueError(f"the fault {fault.kind} cannot be on GPU {fault.gpu!r}")
-    if not isinstance(fault.after, int | float) or not isinstance(fault.until, int | float):
-        raise ValueError("a fault's after and until are numbers of seconds")
+    if not all(isinstance(time, int | float) for time in (fault.after, fault.until, fault.seconds)):
+        raise ValueError("a fault's after, until and seconds are numbers")
     if fault.signal not in signal.Signals.__members__:
         raise ValueError(f"{fault.signal!r} is not a signal")
     if fault.kind == "xid" and not (isinstance(fault.xid, int) and fault.xid > 0):

@@ -10,12 +10,12 @@ class SimulatedMachine:
 
     def pci_gpus(self) -> tuple[PciGpu, ...]:
         unbound = ("unlisted", "driver_not_loaded")
-        return tuple(
-            sorted(
-                PciGpu(gpu.bus_id, None if self._scene.has(place, *unbound) else "nvidia")
-                for place, gpu in enumerate(self._scene.node.gpus)
-            )
+        ours = (
+            PciGpu(gpu.bus_id, None if self._scene.has(place, *unbound) else "nvidia")
+            for place, gpu in enumerate(self._scene.node.gpus)
         )
+        others = (PciGpu(bus_id, "nvidia") for bus_id in self._scene.node.others_on_bus)
+        return tuple(sorted((*ours, *others)))
 
     def in_container(self) -> bool:
         return self._scene.node.container or self._scene.has(None, "no_container_runtime")

@@ -18,6 +18,8 @@ def suffer(scene: Scene, gpu: int | None, *, stall: tuple[str, ...], crash: str)
                 time.sleep(0.02)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
     for fault in scene.faults(gpu):
+        if fault.kind == "slow" and gpu is not None:
+            time.sleep(fault.seconds)
         if fault.kind == crash:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             os.kill(os.getpid(), signal.Signals[fault.signal])

@@ -33,6 +33,7 @@ class Node:
     answers: Table  # to the calls that take no GPU
     container: bool = False
     boot_seconds: float = 0.0
+    others_on_bus: tuple[str, ...] = ()  # GPUs that were not given to this container
 
 
 def shipped_names() -> list[str]:
@@ -81,6 +82,7 @@ def _node(
     load: float | str = 0.0,
     container: bool = False,
     boot_seconds: float = 0.0,
+    others_on_bus: tuple[str, ...] = (),
 ) -> Node:
     if not driver.partition(".")[0].isdigit():
         raise ValueError(f"{driver!r} is not a driver version")
@@ -92,6 +94,7 @@ def _node(
         answers=parse_table({"SystemGetDriverVersion": driver} | (answers or {})),
         container=container,
         boot_seconds=float(boot_seconds),
+        others_on_bus=tuple(map(_address, others_on_bus)),
     )
 
 
@@ -106,8 +109,7 @@ def _gpu(
     answers: dict[str, Any] | None = None,
     mig: list[dict[str, Any]] | None = None,
 ) -> SimulatedGpu:
-    if not (address := nvml_spelling(bus_id)):
-        raise ValueError(f"{bus_id!r} is not a PCI address")
+    address = _address(bus_id)
     made_up = parse_table({"UUID": made_up_uuid(address), "PciInfo_v3": {}})
     model = cards.get(card or "", {})
     tables = [parse_table(answers or {}), {} if mig is None else PARENT, model, made_up]
@@ -115,6 +117,12 @@ def _gpu(
     return SimulatedGpu(
         address, check_load(node_load if load is None else load), tables, (*devices,)
     )
+
+
+def _address(bus_id: str) -> str:
+    if not (address := nvml_spelling(bus_id)):
+        raise ValueError(f"{bus_id!r} is not a PCI address")
+    return address
 
 
 def _card(name: str) -> Table:

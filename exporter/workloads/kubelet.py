@@ -41,18 +41,14 @@ class Kubelet:
 
     def __init__(self, socket_path: str) -> None:
         self._path = socket_path
-        self._last: PodsByUuid = {}
         self._empty_since: float | None = None
 
-    async def fetch(self) -> PodsByUuid:
-        reply = await self._call("List", ListPodResourcesRequest())
-        if reply:
-            self._last, self._empty_since = await in_thread(_owners, reply), None
-        elif self._empty_since is None:
-            self._empty_since = time.monotonic()
-        elif time.monotonic() - self._empty_since >= _DOUBT_SECONDS:
-            self._last = {}
-        return self._last
+    async def fetch(self, held: PodsByUuid | None) -> PodsByUuid:
+        if reply := await self._call("List", ListPodResourcesRequest()):
+            self._empty_since = None
+            return await in_thread(_owners, reply)
+        self._empty_since = self._empty_since or time.monotonic()
+        return held if held and time.monotonic() - self._empty_since < _DOUBT_SECONDS else {}
 
     async def _call(self, method: str, request: Any) -> bytes:
         # A connection for each call: no state is left to go bad when the kubelet restarts.

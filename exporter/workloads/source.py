@@ -8,7 +8,6 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 log = logging.getLogger(__name__)
 
 Answer = TypeVar("Answer")
-Answer_co = TypeVar("Answer_co", covariant=True)
 
 _RETRY_SECONDS = 1.0
 
@@ -17,12 +16,13 @@ class SourceError(Exception):
     """The source did not answer usefully. The message says why."""
 
 
-class Source(Protocol[Answer_co]):
+class Source(Protocol[Answer]):
     name: str  # the `source` label
     advice: str  # what to do while it is down
     timeout: float
 
-    async def fetch(self) -> Answer_co: ...
+    async def fetch(self, held: Answer | None) -> Answer:
+        """`held` is its last answer, unless that has expired."""
 
 
 class Held(NamedTuple, Generic[Answer]):
@@ -51,7 +51,7 @@ class Poller(Generic[Answer]):
         while True:
             try:
                 async with asyncio.timeout(self._source.timeout):
-                    self._succeed(await self._source.fetch())
+                    self._succeed(await self._source.fetch(self.current().answer))
             except TimeoutError:
                 self._fail(f"no answer within {self._source.timeout:g} s")
             except SourceError as error:
