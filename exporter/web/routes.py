@@ -1,6 +1,8 @@
 """The routes."""
 
+import asyncio
 import re
+import sys
 
 from aiohttp import hdrs, web
 
@@ -24,16 +26,31 @@ _LANDING = f"""<!doctype html>
 """
 
 
-def application(page: Page) -> web.Application:
+async def send(request: web.Request, response: web.StreamResponse) -> None:
+    """Returns once the client has taken all but what the buffers hold. Harmless a second time."""
+    await response.prepare(request)
+    await response.write_eof()
+
+
+def application(page: Page, max_concurrent_scrapes: int) -> web.Application:
+    places = asyncio.Semaphore(max_concurrent_scrapes or sys.maxsize)
+
     async def metrics(request: web.Request) -> web.Response:
+        if places.locked():
+            text = f"already serving {max_concurrent_scrapes} scrapes, which is the limit"
+            return web.Response(status=503, text=text)
         headers = {hdrs.CONTENT_TYPE: CONTENT_TYPE, hdrs.VARY: "Accept-Encoding"}
         if _GZIP.search(request.headers.get(hdrs.ACCEPT_ENCODING, "")):
             headers[hdrs.CONTENT_ENCODING] = "gzip"
-            return web.Response(body=page.body().gzipped, headers=headers)
-        return web.Response(body=page.body().plain, headers=headers)
+            response = web.Response(body=page.body().gzipped, headers=headers)
+        else:
+            response = web.Response(body=page.body().plain, headers=headers)
+        async with places:
+            await send(request, response)
+        return response
 
     async def health(_: web.Request) -> web.Response:
-        return web.Response(text="OK")
+        return web.Response(text="OK", headers={"X-Registry-Available": "true"})
 
     async def ready(_: web.Request) -> web.Response:
         if page.facts().snapshot.ready:

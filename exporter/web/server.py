@@ -1,63 +1,107 @@
 """Open the port, and serve on it."""
 
+import asyncio
 import contextlib
-import errno
 import logging
-import re
-import socket
 from collections.abc import AsyncIterator
-from typing import Self
+from typing import TYPE_CHECKING, Self, cast
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from exporter.errors import ConfigError
 from exporter.metrics.page import Page
-from exporter.web import routes
+from exporter.web import listeners, routes
+from exporter.web.connections import Connection, Pool
 from exporter.web.options import WebOptions
 
+if TYPE_CHECKING:
+    from exporter.web.guard import Guard
+
 log = logging.getLogger(__name__)
-
-_ADDRESS = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:\[\]]*)):(?P<port>[0-9]{1,5})")
-
-
-def listen(address: str) -> socket.socket:
-    """Bind `HOST:PORT`, `[IPV6]:PORT`, or `:PORT` for every interface."""
-    parts = _ADDRESS.fullmatch(address)
-    if not parts or (port := int(parts["port"])) > 0xFFFF:
-        raise ConfigError(f"cannot listen on {address!r}: write HOST:PORT, [IPV6]:PORT or :PORT")
-    host = parts["v6"] or parts["host"]
-    try:
-        if host in ("", "::") and socket.has_dualstack_ipv6():
-            return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
-        found = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)
-        family, *_, where = min(found, key=lambda candidate: candidate[0])  # IPv4 first, as in Go
-        return socket.create_server(where, family=family)
-    except (OSError, UnicodeError) as error:
-        taken = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
-        why = "the port is already in use; stop the other exporter, or use -a" if taken else error
-        raise ConfigError(f"cannot listen on {address!r}: {why}") from error
 
 
 class Server:
     """Holds the port from the moment it is made. Raises ConfigError if it cannot."""
 
     def __init__(self, options: WebOptions) -> None:
-        self._listener = listen(options.address)
+        self._options = options
+        self._guard: Guard | None = None
+        if options.config_file:
+            from exporter.web import guard  # YAML and bcrypt cost memory that others need not pay
+
+            self._guard = guard.Guard(options.config_file)
+        self._listeners = listeners.open_all(options)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._listener.close()
+        for listener in self._listeners:
+            listener.close()
 
     @contextlib.asynccontextmanager
     async def serving(self, page: Page) -> AsyncIterator[None]:
-        runner = web.AppRunner(routes.application(page), access_log=None, shutdown_timeout=0.5)
+        app = routes.application(page, self._options.max_concurrent_scrapes)
+        app.middlewares.append(self._answer)
+        if self._guard:
+            app.on_response_prepare.append(self._guard.add_headers)
+        runner = web.AppRunner(
+            app,
+            access_log=None,
+            logger=_protocol_log(),
+            auto_decompress=False,
+            handler_cancellation=True,
+            shutdown_timeout=0.5,
+        )
         await runner.setup()
-        try:
-            site = web.SockSite(runner, self._listener)
-            await site.start()
-            log.info("Listening on %s", site.name)
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(runner.cleanup)
+            assert runner.server
+            pool = Pool(self._options, runner.server, self._guard.tls if self._guard else None)
+            stack.callback(pool.close)
+            if self._guard:
+                stack.callback(asyncio.create_task(self._guard.follow(pool.renew)).cancel)
+            for listener in self._listeners:
+                pool.accept_from(listener)
+                scheme = "https" if pool.tls else "http"
+                log.info("Listening on %s", listeners.url(listener, scheme))
             yield
-        finally:
-            await runner.cleanup()
+
+    @web.middleware
+    async def _answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Send the response here, not after returning, so that the write deadline covers it."""
+        if request.transport is None or request.transport.is_closing():
+            raise ConnectionResetError
+        connection = cast(Connection, request.transport.get_protocol())
+        connection.answering()
+        try:
+            if self._guard:
+                await self._guard.admit(request, connection.peer)
+            response = await handler(request)
+        except web.HTTPException as refusal:
+            response = web.Response(
+                status=refusal.status, text=refusal.text, headers=refusal.headers
+            )
+        except ConnectionError:
+            raise
+        except Exception:
+            log.exception("Cannot answer %s", request.path)
+            response = web.Response(status=500, text="internal error; see the exporter's log")
+        await routes.send(request, response)
+        if connection.retiring:
+            response.force_close()
+        connection.answered()
+        return response
+
+
+def _protocol_log() -> logging.Logger:
+    """What aiohttp has left to report is the clients' doing, and anyone could fill a disk by it."""
+
+    def demote(record: logging.LogRecord) -> bool:
+        if record.exc_info and record.exc_info[0]:  # only its kind: the text may quote a password
+            log.debug("A request failed: %s", record.exc_info[0].__name__)
+        return False
+
+    logger = log.getChild("protocol")
+    logger.filters = [demote]
+    return logger
