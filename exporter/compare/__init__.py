@@ -1,0 +1,1 @@
+"""Judge whether one running exporter can stand in for another."""

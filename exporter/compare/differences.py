@@ -1,0 +1,145 @@
+"""What would change for the users of exporter A if B took its place."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from exporter.compare import values
+from exporter.compare.matching import Matcher, Pair
+from exporter.compare.pages import Page, Series
+from exporter.compare.values import History, Span, Tolerance
+
+# These are about the exporter's process, and no two agree.
+_OWN = ("go_*", "process_*", "promhttp_*", "nvml_exporter_*")
+_SOON_OVER = ("pending", "starting")
+
+
+class Kind(Enum):
+    MISSING = "Missing from B"
+    LABEL = "Labels that differ"
+    TYPE = "Types that differ"
+    VALUE = "Values outside the tolerance"
+
+
+class Difference(NamedTuple):
+    kind: Kind
+    series: Series
+    summary: str  # differences with the same kind and summary are reported together
+    example: str = ""
+
+
+@dataclass
+class Outcome:
+    compared: int
+    differences: list[Difference] = field(default_factory=list)
+    added_series: list[Series] = field(default_factory=list)
+    added_labels: set[str] = field(default_factory=set)
+
+    @property
+    def may_settle(self) -> bool:
+        """A later scrape could remove one of the differences."""
+        return any(
+            each.kind is Kind.VALUE or each.summary.endswith(_SOON_OVER)
+            for each in self.differences
+        )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Series and labels are judged by the latest pages, and values by all pages so far."""
+
+    tolerances: Sequence[Tolerance] = ()
+    ignored_metrics: Sequence[str] = ()
+    ignored_labels: Sequence[str] = ()
+    _past_a: History = field(default_factory=History)
+    _past_b: History = field(default_factory=History)
+
+    def add(self, a: Page, b: Page) -> Outcome:
+        self._past_a.add(a)
+        self._past_b.add(b)
+        matcher = Matcher(a, b)
+        excuses = _Excuses(b, matcher)
+        of_a, of_b = self._wanted(a), self._wanted(b)
+        pairs = matcher.pairs(of_a, of_b)
+        paired = {series for pair in pairs for series in pair}
+
+        outcome = Outcome(len(of_a), added_series=[each for each in of_b if each not in paired])
+        outcome.differences += (excuses.missing(each) for each in of_a if each not in paired)
+        for pair in pairs:
+            outcome.added_labels |= pair.b.labels.keys() - pair.a.labels.keys()
+            outcome.differences += self._labels(pair, excuses)
+            outcome.differences += self._values(pair)
+            old, new = (page.types.get(pair.a.name, "untyped") for page in (a, b))
+            if old != new:
+                outcome.differences.append(Difference(Kind.TYPE, pair.a, f"{old} in A, {new} in B"))
+        return outcome
+
+    def _wanted(self, page: Page) -> list[Series]:
+        ignored = (*_OWN, *self.ignored_metrics)
+        names = {series.name for series in page.series}
+        wanted = {name for name in names if not any(values.matches(name, it) for it in ignored)}
+        return [series for series in page.series if series.name in wanted]
+
+    def _labels(self, pair: Pair, excuses: "_Excuses") -> Iterator[Difference]:
+        for name, old in pair.a.labels.items():
+            if (new := pair.b.labels.get(name)) == old or name in self.ignored_labels:
+                continue
+            if new is not None:
+                example = f"{old!r} in A, {new!r} in B"
+                yield Difference(Kind.LABEL, pair.a, f"{name} has another value", example)
+            else:
+                excuse = excuses.for_field(name, pair.a)  # a `label` row of the counters file
+                summary = f"{name} is absent from B" + (f"; {excuse}" if excuse else "")
+                yield Difference(Kind.LABEL, pair.a, summary, f"{old!r} in A")
+
+    def _values(self, pair: Pair) -> Iterator[Difference]:
+        old, new = self._past_a.span(pair.a), self._past_b.span(pair.b)
+        if not values.agree(pair.a.name, old, new, self.tolerances):
+            example = f"{_span_text(old)} in A, {_span_text(new)} in B"
+            yield Difference(Kind.VALUE, pair.a, pair.a.name, example)
+
+
+class _Excuses:
+    """What B's own series say about the ones it lacks."""
+
+    def __init__(self, page: Page, matcher: Matcher) -> None:
+        self._matcher = matcher
+        self._by_name = defaultdict(list)
+        for series in page.series:
+            self._by_name[series.name].append(series)
+
+    def missing(self, series: Series) -> Difference:
+        excuse = self._for_gpu(series) or self.for_field(series.name, series)
+        return Difference(Kind.MISSING, series, excuse or "B gives no reason")
+
+    def for_field(self, name: str, series: Series) -> str | None:
+        for row in self._by_name["nvml_exporter_counter_skipped"]:
+            if row.labels.get("field") == name:
+                return f"B skips the row of its counters file: {row.labels.get('reason')}"
+        for row in self._about(series, "nvml_gpu_field_unavailable"):
+            if row.labels.get("field") == name:
+                return f"B says the field is unavailable: {row.labels.get('reason')}"
+        return None
+
+    def _for_gpu(self, series: Series) -> str | None:
+        for row in self._by_name["nvml_driver_error"]:
+            return f"B cannot reach the driver: {row.labels.get('reason')}"
+        for row in self._about(series, "nvml_gpu_state"):
+            if (state := row.labels.get("state")) not in ("ok", "degraded"):
+                return f"B says the GPU's state is {state}"
+        return None
+
+    def _about(self, series: Series, name: str) -> Iterator[Series]:
+        device, instance = self._matcher.device(series), series.labels.get("GPU_I_ID")
+        for row in self._by_name[name]:
+            if self._matcher.device(row) == device and row.labels.get("GPU_I_ID") in (
+                None,
+                instance,
+            ):
+                yield row
+
+
+def _span_text(span: Span) -> str:
+    return " to ".join(dict.fromkeys(f"{value:.15g}" for value in span))
