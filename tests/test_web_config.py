@@ -199,6 +199,7 @@ def test_unusable_tls_settings(tmp_path, change, cause):
         (b"rate_limit: {burst: 1}", "needs both"),
         (b"{}\n---\nbasic_auth_users: {}", "not valid YAML"),
         (b"\xff\x00", "not valid YAML"),
+        (rb'a: "\UFFFFFFFF"', "not valid YAML"),
     ],
 )
 def test_unusable_files(tmp_path, text, cause):

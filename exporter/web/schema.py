@@ -77,7 +77,7 @@ def parse(content: bytes) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(f"line {line}: not valid YAML: {error.problem}") from error
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         raise ConfigError("not valid YAML") from error
     return {} if root is None or _blank(root) else _mapping(root, _SCHEMA, "the file")
 
