@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo run test e2e lint format golden proto clean
+.PHONY: demo run test e2e lint format golden fields proto clean
 
 demo: .venv/installed  ## Serve a simulated node on :9400
 	$(BIN)/nvml-exporter --simulate -c 1000 $(ARGS)
@@ -27,6 +27,9 @@ format: .venv/installed-dev
 
 golden: .venv/installed-dev  ## Rewrite the expected scrapes; the diff is the review
 	UPDATE_GOLDEN=1 $(BIN)/pytest -n 4 tests/test_golden.py
+
+fields: .venv/installed  ## Rewrite the field reference from the catalog
+	$(BIN)/nvml-exporter fields --markdown > docs/fields.md
 
 # An old generator, because its output also loads on every newer protobuf.
 proto:

@@ -70,7 +70,7 @@ def test_the_help_is_free_text_and_never_costs_the_next_row(written, meant):
 @SEEDED
 @given(
     table=st.dictionaries(
-        st.sampled_from(sorted(name for name in BY_NAME if name.isupper())),
+        st.sampled_from(sorted(name for name in BY_NAME if name.startswith("DCGM_FI_"))),
         st.text(st.characters(exclude_categories=["C", "Z"], include_characters=" "), min_size=1)
         .map(str.strip)
         .filter(lambda text: text and text[-1] not in ",;" and text[0] not in ",;"),

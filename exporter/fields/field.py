@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, TypeAlias
 
-from exporter.fields.sources import ERROR, UNSUPPORTED, Answer, Failure, Source
+from exporter.fields.sources import ERROR, UNSUPPORTED, Answer, Failure, PerLink, Source
 
 Value: TypeAlias = int | float | str
 Convert: TypeAlias = Callable[[Any], Value | Failure]
@@ -71,6 +71,13 @@ class Field:
             name if name.lower().startswith("dcgm_") else f"DCGM_FI_{name}"
             for name in self.spellings.split()
         ]
+
+    @property
+    def coverage(self) -> str:
+        """In words: which GPUs answer, and for which of their parts."""
+        if isinstance(self.source, PerLink):
+            return f"{self.gpus}; per link"
+        return f"{self.gpus}; per MIG instance" if self.per_instance else self.gpus
 
     def value(self, answer: Answer) -> Value | Failure:
         """Turn the source's answer into this field's value, or into why there is none."""

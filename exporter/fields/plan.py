@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from exporter.errors import ConfigError
-from exporter.fields import names, unserved
+from exporter.fields import derived, names, unserved
 from exporter.fields.catalog import BY_NAME
 from exporter.fields.field import MIB, Field, Kind
 from exporter.fields.rows import Row, read_rows
@@ -51,10 +51,12 @@ class Skipped(NamedTuple):
     cause: str
 
     def explain(self, *, suggest: bool = True) -> str:
-        text = f"line {self.line}: {self.name!r} {self.cause}"
+        return f"line {self.line}: {self.name!r} {self.why(suggest=suggest)}"
+
+    def why(self, *, suggest: bool = True) -> str:
         if suggest and self.reason is Skip.UNKNOWN_FIELD:
-            text += f"; the nearest valid name is {names.nearest(self.name)}"
-        return text
+            return f"{self.cause}; the nearest valid name is {names.nearest(self.name)}"
+        return self.cause
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,8 @@ def _judge(row: Row, earlier: dict[str, Counter]) -> Counter | Skipped:
         return Skipped(row.line, name, Skip.BAD_TYPE, f"{found}; write gauge, counter or label")
     if field.kind is Kind.LABEL and kind is not Kind.LABEL:
         return Skipped(row.line, name, Skip.BAD_TYPE, f"is text, not a {kind}; write label")
+    if kind is Kind.LABEL and field in derived.FIELDS:
+        return Skipped(row.line, name, Skip.BAD_TYPE, f"is several series; write {field.kind}")
     if name in earlier:
         return Skipped(row.line, name, Skip.DUPLICATE, f"is already on line {earlier[name].line}")
     return Counter(row.line, name, kind, row.help or field.help, field)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from exporter.fields.field import MIB, Convert
-from exporter.fields.sources import ERROR, PENDING, UNSUPPORTED, Answer, Failure, Reason
+from exporter.fields.sources import ERROR, PENDING, UNSUPPORTED, Failure
 
 _HOTTEST_PLAUSIBLE = 200
 _PSTATE_UNKNOWN = 32
@@ -91,10 +91,7 @@ def signed_word(position: int) -> Convert:
     return lambda words: int.from_bytes(words[position].to_bytes(8), signed=True)
 
 
-def peer_mask(peers: dict[int, Answer]) -> int | Failure:
-    for status in peers.values():
-        if isinstance(status, Failure) and status.reason is not Reason.NOT_SUPPORTED:
-            return status  # a clear bit would claim that there is no path
+def peer_mask(peers: dict[int, int]) -> int:
     return sum(1 << gpu for gpu, status in peers.items() if status == _P2P_OK)
 
 

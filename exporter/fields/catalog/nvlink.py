@@ -77,7 +77,7 @@ FIELDS = (
         Gpus.NVLINK,
         Field("DEV_NVLINK_GET_STATE DEV_NVLINK_LINK_STATUS",
               PerLink(FieldValue("FI_DEV_NVLINK_GET_STATE", LINK)),
-              "State of each NVLink: 0 inactive, 1 active, 2 asleep."),
+              "State of each NVLink that is up: 1 active, 2 asleep, 3 active without traffic."),
         *_payload("DEV_NVLINK", "in both directions", "RX", "TX",
                   alias="dcgm_nvlink_bandwidth_total"),
         *_payload("DEV_NVLINK_TX", "sent", "TX"),

@@ -1,0 +1,48 @@
+"""`check`: say what a counters file would serve, without touching a GPU."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from exporter.errors import ConfigError
+from exporter.fields.field import Kind
+from exporter.fields.plan import MAX_SUGGESTIONS, Plan, load_plan
+
+
+class _Verdict(NamedTuple):
+    line: int
+    word: str
+    name: str
+    detail: str
+
+
+@click.command("check")
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+def command(file: Path) -> None:
+    """Say what each row of a counters file serves, and on which GPUs.
+
+    Needs no GPU. Exits with 1 if a row has an unknown field or a wrong type.
+    """
+    plan = load_plan(file)
+    verdicts = sorted(_verdicts(plan))
+    width = max(len(verdict.name) for verdict in verdicts)
+    for line, word, name, detail in verdicts:
+        click.echo(f"{line:4}  {word:7}  {name:{width}}  {detail}")
+
+    mistakes = [row.line for row in plan.skipped if row.reason.is_mistake]
+    skipped = len(plan.skipped) - len(mistakes)
+    click.echo(f"\n{len(plan.counters)} served, {skipped} skipped, {len(mistakes)} mistaken")
+    if mistakes:
+        raise ConfigError(f"the first mistake in {str(file)!r} is on line {mistakes[0]}")
+
+
+def _verdicts(plan: Plan) -> Iterator[_Verdict]:
+    for row in plan.counters:
+        role = "as a label, " if row.kind is Kind.LABEL else ""
+        yield _Verdict(row.line, "served", row.name, f"{role}on {row.field.coverage}")
+    for count, skip in enumerate(plan.skipped):
+        word = "MISTAKE" if skip.reason.is_mistake else "skipped"
+        name = skip.name if skip.name.isascii() and skip.name.isidentifier() else ascii(skip.name)
+        yield _Verdict(skip.line, word, name, skip.why(suggest=count < MAX_SUGGESTIONS))
