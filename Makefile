@@ -26,7 +26,7 @@ format: .venv/installed-dev
 	$(BIN)/ruff check --fix
 
 golden: .venv/installed-dev  ## Rewrite the expected scrapes; the diff is the review
-	UPDATE_GOLDEN=1 $(BIN)/pytest -n 4 tests/test_golden.py
+	UPDATE_GOLDEN=1 $(BIN)/pytest -n 4 tests/test_golden.py tests/test_flags.py
 
 fields: .venv/installed  ## Rewrite the field reference from the catalog
 	$(BIN)/nvml-exporter fields --markdown > docs/fields.md

@@ -97,6 +97,8 @@ def test_a_taken_port_is_a_one_line_error():
         (["--simulate", "h\n200"], "a10g-err"),
         (["--simulate", "t4", "--nvml-library", "x"], "exclude each other"),
         (["--simulate", "t4", "record"], "after the command"),
+        (["recrod"], "No such command 'recrod'"),
+        (["--config-file", "absent.yaml"], "cannot read config file 'absent.yaml'"),
     ],
 )
 def test_a_bad_flag_is_a_one_line_error(args, cause):
@@ -109,3 +111,4 @@ def test_version_and_help():
     words = " ".join(usage.stdout.split())
     assert "DCGM_EXPORTER_LISTEN; default: :9400" in words
     assert "DCGM_EXPORTER_INTERVAL; default: 30000" in words
+    assert "--dump-enabled" not in words

@@ -1,20 +1,32 @@
 """Every flag, in one table. A flag beats its environment variable, which beats the default."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator
+from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import click
 
-from exporter.cli.types import Duration, Milliseconds
+from exporter.cli.types import LIST, SWITCH, ConfigMapName, Duration, File, Milliseconds
 
-_FILE = click.Path(path_type=Path, readable=False)
+_FILE = File()
 
 
 def _flag(*short: str, env: str | None, text: str, **option: Any) -> Any:
     """A row. The long name is the attribute's; `_X` is short for `DCGM_EXPORTER_X`."""
     envvar = f"DCGM_EXPORTER{env}" if env and env.startswith("_") else env
     return field(metadata={"short": short, "envvar": envvar, "help": text, **option})
+
+
+def _unused(*short: str, env: str, why: str, **option: Any) -> Any:
+    """A row that is accepted, left out of --help, and answered with `why` when it is set."""
+    return _flag(*short, env=env, text=why, hidden=True, **option)
+
+
+_NO_DCGM = "it is a setting of DCGM, which is not used"
+_NO_DUMPS = "no debug dumps are written; see the record command"
+_ALWAYS_WATCHING = "GPUs that come and go are always followed"
+_NOT_YET = "this version does not act on it yet"
 
 
 # fmt: off
@@ -29,7 +41,7 @@ class DriverFlags:
         env="NVML_EXPORTER_SIMULATE", metavar="[NAME|FILE]", is_flag=False, flag_value="demo",
         text="Use a simulated node instead of the real GPUs.")
     sysfs: Path = _flag(
-        env="NVML_EXPORTER_SYSFS", type=_FILE, default="/sys", metavar="DIR",
+        env="NVML_EXPORTER_SYSFS", type=Path, default="/sys", metavar="DIR",
         text="Where to look for GPUs on the PCI bus.")
     read_timeout: float = _flag(
         env="NVML_EXPORTER_READ_TIMEOUT", type=Milliseconds(), default=5000,
@@ -41,7 +53,7 @@ class DriverFlags:
         env="NVML_EXPORTER_KILL_AFTER", type=Milliseconds(), default=180000,
         text="How long a stuck worker is left before it is ended.")
     debug: bool = _flag(
-        env="_DEBUG", is_flag=True, text="Log every reading.")
+        env="_DEBUG", **SWITCH, text="Log every reading.")
     log_format: str = _flag(
         env="_LOG_FORMAT", type=click.Choice(["text", "json"], case_sensitive=False),
         default="text", text="Form of the log, which goes to standard error.")
@@ -53,13 +65,19 @@ class ServeFlags(DriverFlags):
         "-f", env="_COLLECTORS", type=_FILE, metavar="FILE",
         text="The counters CSV; by default /etc/dcgm-exporter/default-counters.csv if it exists, "
              "else the built-in copy.")
+    configmap_data: tuple[str, str] | None = _flag(
+        "-m", env="_CONFIGMAP_DATA", type=ConfigMapName(),
+        text="Take the counters CSV from the key 'metrics' of this ConfigMap, and follow it.")
+    config_file: Path | None = _flag(
+        env="_CONFIG_FILE", type=_FILE, metavar="FILE",
+        text="Counters and interval as version 1 YAML, which ranks below flags and variables.")
     address: str = _flag(
         "-a", env="_LISTEN", default=":9400", metavar="HOST:PORT", text="Where to listen.")
     collect_interval: float = _flag(
         "-c", env="_INTERVAL", type=Milliseconds(least=0), default=30000,
         text="Time between readings; at least 100.")
     no_hostname: bool = _flag(
-        "-n", env="_NO_HOSTNAME", is_flag=True, text="Leave the host labels out.")
+        "-n", env="_NO_HOSTNAME", **SWITCH, text="Leave the host labels out.")
     hostname_label: str = _flag(
         env="NVML_EXPORTER_HOSTNAME_LABEL", type=click.Choice(["both", "Hostname", "hostname"]),
         default="both", text="Which spelling of the host label to serve.")
@@ -68,9 +86,9 @@ class ServeFlags(DriverFlags):
         text="What to serve: f for MIG instances where there are any and else the GPU, "
              "g for whole GPUs, i for instances.")
     use_old_namespace: bool = _flag(
-        "-o", env="_USE_OLD_NAMESPACE", is_flag=True, text="Use the label names of version 1.")
+        "-o", env="_USE_OLD_NAMESPACE", **SWITCH, text="Use the label names of version 1.")
     replace_blanks_in_model_name: bool = _flag(
-        "-rbmn", env="_REPLACE_BLANKS_IN_MODEL_NAME", is_flag=True,
+        "-rbmn", env="_REPLACE_BLANKS_IN_MODEL_NAME", **SWITCH,
         text="Write dashes for the spaces in modelName.")
     xid_count_window_size: float = _flag(
         "-x", env="_XID_COUNT_WINDOW_SIZE", type=Milliseconds(), default=300000,
@@ -79,24 +97,27 @@ class ServeFlags(DriverFlags):
         env="_CLOCK_EVENTS_COUNT_WINDOW_SIZE", type=Milliseconds(), default=300000,
         text="The window of DCGM_EXP_CLOCK_EVENTS_COUNT.")
     estimate_engine_active: bool = _flag(
-        env="NVML_EXPORTER_ESTIMATE_ENGINE_ACTIVE", is_flag=True,
+        env="NVML_EXPORTER_ESTIMATE_ENGINE_ACTIVE", **SWITCH,
         text="On GPUs before Hopper, serve utilisation / 100 as DCGM_FI_PROF_GR_ENGINE_ACTIVE.")
     web_config_file: Path | None = _flag(
         env="_WEB_CONFIG_FILE", type=_FILE, metavar="FILE",
         text="TLS, authentication and limits, in the exporter-toolkit's format.")
     web_systemd_socket: bool = _flag(
-        env="_SYSTEMD_SOCKET", is_flag=True, text="Listen on the sockets that systemd passes.")
+        env="_SYSTEMD_SOCKET", **SWITCH, text="Listen on the sockets that systemd passes.")
     web_read_timeout: float = _flag(
-        env="_WEB_READ_TIMEOUT", type=Duration(), default="10s",
+        env="_WEB_READ_TIMEOUT", type=Duration(lenient=True), default="10s",
         text="Longest that a client may take to send a request.")
     web_write_timeout: float = _flag(
-        env="_WEB_WRITE_TIMEOUT", type=Duration(), default="30s",
+        env="_WEB_WRITE_TIMEOUT", type=Duration(lenient=True), default="30s",
         text="Longest that a client may take to read a response.")
     max_concurrent_scrapes: int = _flag(
         env="_MAX_CONCURRENT_SCRAPES", type=click.IntRange(min=0), default=0, metavar="N",
         text="Answer 503 to scrapes beyond this many at once; 0 is no limit.")
     kubernetes: bool = _flag(
-        "-k", env="_KUBERNETES", is_flag=True, text="Add pod labels, from the kubelet.")
+        "-k", env="_KUBERNETES", **SWITCH, text="Add pod labels, from the kubelet.")
+    kubernetes_gpu_id_type: str = _flag(
+        env="_KUBERNETES_GPU_ID_TYPE", type=click.Choice(["uid", "device-name"]), default="uid",
+        text="How the device plugin names a GPU: by UUID, or as nvidia0, as GKE's does.")
     pod_resources_kubelet_socket: str = _flag(
         env="DCGM_POD_RESOURCES_KUBELET_SOCKET", metavar="PATH",
         default="/var/lib/kubelet/pod-resources/kubelet.sock", text="The kubelet's socket.")
@@ -107,6 +128,68 @@ class ServeFlags(DriverFlags):
         env="NVML_EXPORTER_EXIT_ON_DRIVER_ERROR", type=Duration(), default="0",
         text="Exit with status 1 once the driver has been out of reach this long, unless it is "
              "hung or released; 0 is never.")
+
+    kubernetes_enable_pod_labels: bool = _unused(
+        env="_KUBERNETES_ENABLE_POD_LABELS", **SWITCH, why=_NOT_YET)
+    kubernetes_enable_pod_uid: bool = _unused(
+        env="_KUBERNETES_ENABLE_POD_UID", **SWITCH, why=_NOT_YET)
+    kubernetes_pod_label_allowlist_regex: tuple[str, ...] = _unused(
+        env="_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX", **LIST, why=_NOT_YET)
+    kubernetes_virtual_gpus: bool = _unused(env="KUBERNETES_VIRTUAL_GPUS", **SWITCH, why=_NOT_YET)
+    kubernetes_enable_dra: bool = _unused(env="KUBERNETES_ENABLE_DRA", **SWITCH, why=_NOT_YET)
+    nvidia_resource_names: tuple[str, ...] = _unused(
+        env="NVIDIA_RESOURCE_NAMES", **LIST,
+        why=f"{_NOT_YET}; every resource under nvidia.com/ is matched, and no other")
+    hpc_job_mapping_dir: str | None = _unused(env="DCGM_HPC_JOB_MAPPING_DIR", why=_NOT_YET)
+    hpc_job_mapping_max_file_bytes: str | None = _unused(
+        env="_HPC_JOB_MAPPING_MAX_FILE_BYTES", why=_NOT_YET)
+    hpc_job_mapping_max_job_id_bytes: str | None = _unused(
+        env="_HPC_JOB_MAPPING_MAX_JOB_ID_BYTES", why=_NOT_YET)
+    hpc_job_mapping_max_jobs_per_file: str | None = _unused(
+        env="_HPC_JOB_MAPPING_MAX_JOBS_PER_FILE", why=_NOT_YET)
+    container_labels: bool = _unused(env="_CONTAINER_LABELS", **SWITCH, why=_NOT_YET)
+    container_runtime_socket: str | None = _unused(
+        env="DCGM_CONTAINER_RUNTIME_SOCKET", why=_NOT_YET)
+
+    remote_hostengine_info: str | None = _unused(
+        "-r", env="DCGM_REMOTE_HOSTENGINE_INFO",
+        why="no host engine is used; the GPUs served are this machine's")
+    switch_devices: str = _unused(
+        "-s", env="_OTHER_DEVICES_STR", default="f", why="NVML does not report on NVSwitches")
+    cpu_devices: str = _unused(
+        "-p", env="_CPU_DEVICES_STR", default="f", why="NVML does not report on CPUs")
+    health_require_gpus: bool = _unused(
+        env="_HEALTH_REQUIRE_GPUS", **SWITCH,
+        why="/health stays 200, so that a sick driver causes no restart loop; alert on "
+            "nvml_driver_up and nvml_gpus, or see --exit-on-driver-error")
+    enable_exporter_metrics: bool = _unused(
+        env="_ENABLE_EXPORTER_METRICS", **SWITCH,
+        why="the nvml_exporter_* metrics are always served, and there is no Go runtime")
+    enable_pprof: bool = _unused(
+        env="_ENABLE_PPROF", **SWITCH, why="there is no Go runtime to profile")
+    fake_gpus: bool = _unused(
+        env="_USE_FAKE_GPUS", **SWITCH, why="fake GPUs are DCGM's; see --simulate")
+    disable_startup_validate: bool = _unused(
+        env="DISABLE_STARTUP_VALIDATE", **SWITCH, why="no state of the driver stops the start")
+    enable_gpu_bind_unbind_watch: bool = _unused(
+        env="_ENABLE_GPU_BIND_UNBIND_WATCH", **SWITCH, why=_ALWAYS_WATCHING)
+    gpu_bind_unbind_poll_interval: str = _unused(
+        env="_GPU_BIND_UNBIND_POLL_INTERVAL", default="1s", why=_ALWAYS_WATCHING)
+    enable_dcgm_log: bool = _unused(env="_ENABLE_DCGM_LOG", **SWITCH, why=_NO_DCGM)
+    dcgm_log_level: str = _unused(env="_DCGM_LOG_LEVEL", default="NONE", why=_NO_DCGM)
+    dcgm_cleanup_timeout: str | None = _unused(env="_DCGM_CLEANUP_TIMEOUT", why=_NO_DCGM)
+    watch_max_keep_age: str | None = _unused(env="_WATCH_MAX_KEEP_AGE", why=_NO_DCGM)
+    watch_max_keep_samples: str | None = _unused(env="_WATCH_MAX_KEEP_SAMPLES", why=_NO_DCGM)
+    dump_enabled: bool = _unused(env="_DUMP_ENABLED", **SWITCH, why=_NO_DUMPS)
+    dump_directory: str = _unused(
+        env="_DUMP_DIRECTORY", default="/tmp/dcgm-exporter-debug", why=_NO_DUMPS)
+    dump_retention: str = _unused(env="_DUMP_RETENTION", default="24", why=_NO_DUMPS)
+    dump_compression: bool = _unused(
+        env="_DUMP_COMPRESSION", **SWITCH | {"default": True}, why=_NO_DUMPS)
+    dump_min_interval: str | None = _unused(env="_DUMP_MIN_INTERVAL", why=_NO_DUMPS)
+    dump_max_file_bytes: str | None = _unused(env="_DUMP_MAX_FILE_BYTES", why=_NO_DUMPS)
+    dump_max_total_bytes: str | None = _unused(env="_DUMP_MAX_TOTAL_BYTES", why=_NO_DUMPS)
+    dump_max_files: str | None = _unused(env="_DUMP_MAX_FILES", why=_NO_DUMPS)
 # fmt: on
 
 
@@ -115,7 +198,18 @@ def options(table: type[DriverFlags]) -> list[click.Parameter]:
     common = {row.name for row in fields(DriverFlags)}
     made: list[click.Parameter] = []
     for row in sorted(fields(table), key=lambda row: row.name in common):
-        option = dict(row.metadata)
-        names = [*option.pop("short"), f"--{row.name.replace('_', '-')}"]
-        made.append(click.Option(names, show_default=True, show_envvar=True, **option))
+        option = {"show_default": True, "show_envvar": True, **row.metadata}
+        made.append(click.Option([*option.pop("short"), _long(row)], **option))
     return made
+
+
+def without_effect(flags: ServeFlags) -> Iterator[str]:
+    """A line for each unused flag that was set to something other than its default."""
+    for row in fields(flags):
+        option, value = row.metadata, getattr(flags, row.name)
+        if option.get("hidden") and value not in (option.get("default"), "", ()):
+            yield f"{_long(row)} ({option['envvar']}) has no effect: {option['help']}"
+
+
+def _long(row: Field[Any]) -> str:
+    return f"--{row.name.replace('_', '-')}"

@@ -2,84 +2,88 @@
 
 import asyncio
 import logging
-import signal
 import time
-from pathlib import Path
+from dataclasses import replace
 
 from exporter import __version__
-from exporter.cli import node, view
+from exporter.cli import node, signals, view
 from exporter.cli.flags import ServeFlags
+from exporter.cli.settings import Settings
 from exporter.collect.collector import Collector
-from exporter.fields.plan import Plan, load_plan, shipped
+from exporter.config.live import LivePlan, Origin, complain
 from exporter.host import usage
 from exporter.metrics.page import Facts, Page
 from exporter.nvml.messages import DriverError
 from exporter.threads import in_thread
 from exporter.web.options import WebOptions
 from exporter.web.server import Server
+from exporter.workloads import device_names
 from exporter.workloads.owners import PodsByUuid
 from exporter.workloads.source import Poller
 
 log = logging.getLogger(__name__)
 
-SHORTEST_INTERVAL = 0.1
-_SYSTEM_COUNTERS = Path("/etc/dcgm-exporter/default-counters.csv")
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 _USAGE_SECONDS = 15.0
 _NO_RESTART_MENDS = (DriverError.STARTING, DriverError.HUNG, DriverError.RELEASED)
 
 
-def serve(flags: ServeFlags) -> int:
+def serve(settings: Settings) -> int:
     """Returns the exit status. Whatever can be wrong with the flags comes out before any log."""
-    default = _SYSTEM_COUNTERS if _SYSTEM_COUNTERS.exists() else shipped(_SYSTEM_COUNTERS.name)
-    path = flags.collectors or default
-    plan, target = load_plan(path), node.choose(flags)
+    flags, origin, warnings = settings
+    target, labeller = node.choose(flags), view.labeller(flags)
     with Server(_web_options(flags)) as server:
-        log.info("nvml-exporter %s: %d fields from %s", __version__, len(plan.counters), path)
-        for complaint in plan.complaints():
-            log.warning("Skipping a row of %s, %s", path, complaint)
-        if flags.collect_interval < SHORTEST_INTERVAL:
-            log.warning("An interval under 100 ms is too short for NVML; using 100 ms")
-        return asyncio.run(_Exporter(flags, plan).run(target, server))
+        fields = f"{len(origin.plan.counters)} fields" if origin.plan else "fields"
+        log.info("nvml-exporter %s: %s from %s", __version__, fields, origin.name)
+        for warning in warnings:
+            log.warning("%s", warning)
+        if origin.plan:
+            complain(origin.plan, origin.name)
+        exporter = _Exporter(flags, origin)
+        page = Page(exporter.facts, labeller, simulated=bool(target.backend.node))
+        return asyncio.run(exporter.run(target, server, page))
 
 
 class _Exporter:
     _collector: Collector
 
-    def __init__(self, flags: ServeFlags, plan: Plan) -> None:
-        self._flags, self._plan = flags, plan
-        self._interval = max(flags.collect_interval, SHORTEST_INTERVAL)
-        self._kubelet = _kubelet(flags, self._interval) if flags.kubernetes else None
+    def __init__(self, flags: ServeFlags, origin: Origin) -> None:
+        self._flags, self._origin = flags, origin
+        self._live = LivePlan(origin, patience=2 * flags.read_timeout)
+        self._kubelet = _kubelet(flags) if flags.kubernetes else None
         self._usage: usage.Usage | None = None
         self._stop = asyncio.Event()
         self._status = 0
 
-    async def run(self, target: node.Target, server: Server) -> int:
-        for number in _STOP_SIGNALS:
-            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
-        self._collector = target.collector(self._interval, self._plan.sources)
-        page = Page(self._facts, view.labeller(self._flags), simulated=bool(target.backend.node))
-
-        async with server.serving(page), asyncio.TaskGroup() as group:
-            jobs = [self._collector.run(), self._measure_usage()]
-            if self._kubelet:
-                jobs.append(self._kubelet.run())
-            if self._flags.exit_on_driver_error:
-                jobs.append(self._give_up_on_driver(self._flags.exit_on_driver_error))
-            tasks = [group.create_task(job) for job in jobs]
-            await self._stop.wait()
-            log.info("Stopping")
-            for task in tasks:
-                task.cancel()
+    async def run(self, target: node.Target, server: Server, page: Page) -> int:
+        live = self._live
+        self._collector = target.collector(self._flags.collect_interval, live.plan.sources)
+        with signals.handled(stop=self._stop.set, reload=self._origin.hurry):
+            async with server.serving(page), asyncio.TaskGroup() as group:
+                jobs = [self._collector.run(), self._measure_usage()]
+                jobs += [self._origin.follow(live), live.run(self._collector)]
+                if self._kubelet:
+                    jobs.append(self._kubelet.run())
+                if self._flags.exit_on_driver_error:
+                    jobs.append(self._give_up_on_driver(self._flags.exit_on_driver_error))
+                tasks = [group.create_task(job) for job in jobs]
+                await self._stop.wait()
+                log.info("Stopping")
+                for task in tasks:
+                    task.cancel()
         return self._status
 
-    def _facts(self) -> Facts:
+    def facts(self) -> Facts:
+        snapshot = self._collector.snapshot()
+        if not self._live.known:
+            snapshot = replace(snapshot, ready=False)
         pods: PodsByUuid = {}
-        sources = {}
+        sources = dict(self._origin.sources)
         if self._kubelet:
             held = self._kubelet.current()
             pods, sources[self._kubelet.name] = held.answer or {}, held.up
-        return Facts(self._plan, self._collector.snapshot(), pods, sources, self._usage)
+        if self._flags.kubernetes_gpu_id_type == "device-name":
+            pods = device_names.by_uuid(pods, snapshot)
+        return Facts(self._live.plan, snapshot, pods, sources, self._usage, self._live.ok)
 
     async def _measure_usage(self) -> None:
         pause = 1.0
@@ -117,8 +121,8 @@ def _web_options(flags: ServeFlags) -> WebOptions:
     )
 
 
-def _kubelet(flags: ServeFlags, interval: float) -> Poller[PodsByUuid]:
+def _kubelet(flags: ServeFlags) -> Poller[PodsByUuid]:
     from exporter.workloads.kubelet import Kubelet  # gRPC costs memory that others need not pay
 
-    period = min(max(interval, 0.25), 5.0)
+    period = min(max(flags.collect_interval, 0.25), 5.0)
     return Poller(Kubelet(flags.pod_resources_kubelet_socket), period, flags.owner_hold)

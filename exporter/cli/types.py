@@ -1,12 +1,33 @@
 """Kinds of flag value that click does not have."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import click
 
-_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
-_TERM = re.compile(r"([0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h)")
+from exporter.config import durations
+
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")
+_FALSE = ("0", "f", "F", "false", "False", "FALSE")
+_CONFIGMAP = re.compile(r"([a-z0-9][a-z0-9-]*):([a-z0-9][a-z0-9.-]*)")
+
+
+def remarks(ctx: click.Context) -> list[str]:
+    """Warnings about the command line, kept until there is a log to write them to."""
+    kept: list[str] = ctx.meta.setdefault(__name__, [])
+    return kept
+
+
+class Boolean(click.ParamType[bool]):
+    """As Go writes them."""
+
+    name = "boolean"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> bool:
+        if str(value) not in (*_TRUE, *_FALSE):
+            self.fail(f"{value!r} is neither true nor false.", param, ctx)
+        return str(value) in _TRUE
 
 
 class Duration(click.ParamType[float]):
@@ -14,14 +35,19 @@ class Duration(click.ParamType[float]):
 
     name = "duration"
 
+    def __init__(self, *, lenient: bool = False) -> None:
+        self._lenient = lenient  # dcgm-exporter starts in spite of a bad one, so we must too
+
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
-        if isinstance(value, float) or value == "0":
-            return float(value)
-        if not value or _TERM.sub("", value):
-            self.fail(f"{value!r} is not a duration such as 30s or 1m30s.", param, ctx)
-        return sum(float(number) * _UNITS[unit] for number, unit in _TERM.findall(value))
+        try:
+            return value if isinstance(value, float) else durations.seconds(value)
+        except ValueError as error:
+            if not (self._lenient and param and ctx):
+                self.fail(f"{error}.", param, ctx)
+            remarks(ctx).append(f"{param.opts[-1]}: {error}; using {param.default}")
+            return durations.seconds(str(param.default))
 
 
 class Milliseconds(click.ParamType[float]):
@@ -42,3 +68,40 @@ class Milliseconds(click.ParamType[float]):
                 f"{value!r} is not a number of milliseconds from {self._least} up.", param, ctx
             )
         return int(value) / 1000
+
+
+class File(click.ParamType[Path | None]):
+    """Templates write an empty value for no file."""
+
+    name = "file"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> Path | None:
+        return Path(value) if value else None
+
+
+class ConfigMapName(click.ParamType[tuple[str, str] | None]):
+    name = "namespace:name"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[str, str] | None:
+        if value in ("", "none"):
+            return None
+        if not (parts := _CONFIGMAP.fullmatch(value)):
+            self.fail(f"{value!r} is not the NAMESPACE:NAME of a ConfigMap.", param, ctx)
+        return parts[1], parts[2]
+
+
+class _Items(click.types.StringParamType):
+    envvar_list_splitter = ","
+
+
+def _split(_ctx: click.Context, _param: click.Parameter, lists: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(item for text in lists for item in map(str.strip, text.split(",")) if item)
+
+
+# To click a switch takes a value, since it has no `--flag=false`. `spelling` supplies the value.
+SWITCH: dict[str, Any] = {"type": Boolean(), "default": False, "metavar": "", "show_default": False}
+LIST: dict[str, Any] = {"type": _Items(), "multiple": True, "callback": _split, "metavar": "A,B"}

@@ -1,0 +1,64 @@
+"""From the flags and the YAML file to what the exporter is to do, and what to say about it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from exporter.cli.flags import ServeFlags, without_effect
+from exporter.config import files
+from exporter.config.configmap import ConfigMap
+from exporter.config.live import Origin
+from exporter.errors import ConfigError
+from exporter.fields.plan import Plan, shipped
+
+_SHORTEST_INTERVAL = 0.1
+_LONGEST_FILE_PERIOD = 5.0
+
+
+class Settings(NamedTuple):
+    flags: ServeFlags  # with the interval that is in effect
+    origin: Origin
+    warnings: list[str]
+
+
+def settle(flags: ServeFlags, remarks: list[str], *, interval_given: bool) -> Settings:
+    """Logs nothing, so that a mistake found later is still the only line."""
+    warnings = [*remarks, *without_effect(flags)]
+    counters: Path | Plan | None = flags.collectors
+    interval = flags.collect_interval
+    if flags.config_file:
+        from exporter.config import yaml_file  # yaml costs memory that others need not pay
+
+        config = yaml_file.load(flags.config_file)
+        counters = counters or config.counters
+        if config.interval is not None and not interval_given:
+            interval = config.interval
+        if config.watch_groups:
+            warnings.append(
+                f"The watchGroups ({', '.join(config.watch_groups)}) have no effect: every field "
+                f"is read at the one interval, {max(interval, _SHORTEST_INTERVAL):g} s"
+            )
+    if interval < _SHORTEST_INTERVAL:
+        warnings.append("An interval under 100 ms is too short for NVML; using 100 ms")
+    flags = replace(flags, collect_interval=max(interval, _SHORTEST_INTERVAL))
+    return Settings(flags, _origin(flags, counters, warnings), warnings)
+
+
+def _origin(flags: ServeFlags, counters: Path | Plan | None, warnings: list[str]) -> Origin:
+    if not flags.configmap_data:
+        return _local(flags, counters, warnings)
+    try:
+        stand_in = _local(flags, counters, warnings)
+    except ConfigError as error:  # dcgm-exporter does not open the file at all with -m
+        warnings.append(f"The built-in counters will stand in for the ConfigMap: {error}")
+        stand_in = _local(flags, shipped(files.DEFAULT.name), warnings)
+    return ConfigMap(*flags.configmap_data, stand_in)
+
+
+def _local(flags: ServeFlags, counters: Path | Plan | None, warnings: list[str]) -> Origin:
+    if isinstance(counters, Plan):
+        return files.Fixed(counters, f"config file {str(flags.config_file)!r}")
+    path = files.locate(counters or files.DEFAULT)
+    if counters and path != counters:
+        warnings.append(f"{counters} does not exist; using the built-in file of that name")
+    return files.from_path(path, min(flags.collect_interval, _LONGEST_FILE_PERIOD))

@@ -1,0 +1,60 @@
+"""A command line as Go's flag package reads it, rewritten so that click reads the same.
+
+Any name takes one dash or two, a value follows `=` or a space, and a switch takes a value only
+after `=`. Nothing is bundled, glued or abbreviated.
+"""
+
+import difflib
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+import click
+
+from exporter.cli.types import Boolean
+
+
+def respell(args: Sequence[str], params: Iterable[click.Parameter]) -> tuple[list[str], list[str]]:
+    """The leading flags in click's spelling, and the words from the first that is not a flag."""
+    known = {
+        name.lstrip("-"): (name, param)
+        for param in params
+        if isinstance(param, click.Option)
+        for name in (*param.opts, *param.secondary_opts)
+    }
+    flags: list[str] = []
+    words = deque(args)
+    while words and _is_flag(words[0]):
+        typed, equals, value = words.popleft().partition("=")
+        bare = typed.removeprefix("-").removeprefix("-")
+        if bare not in known:
+            similar = [known[name][0] for name in difflib.get_close_matches(bare, known, n=1)]
+            raise click.NoSuchOption(typed, possibilities=similar)
+        name, option = known[bare]
+        if option.is_flag and equals:
+            raise click.BadOptionUsage(typed, f"Option {typed!r} does not take a value.")
+        flags += [name, value] if equals else [name, *_take_value(typed, option, words)]
+    return flags, list(words)
+
+
+def respell_mixed(args: Sequence[str], params: Sequence[click.Parameter]) -> list[str]:
+    """For a subcommand, whose flags may also follow its arguments."""
+    flags, rest = respell(args, params)
+    if not rest or rest[0] == "--":
+        return flags + rest
+    return [*flags, rest[0], *respell_mixed(rest[1:], params)]
+
+
+def _is_flag(word: str) -> bool:
+    return word.startswith("-") and word not in ("-", "--")
+
+
+def _take_value(typed: str, option: click.Option, words: deque[str]) -> list[str]:
+    if option.is_flag or option.count:
+        return []
+    if isinstance(option.type, Boolean):
+        return ["true"]
+    if isinstance(option.flag_value, str) and (not words or words[0].startswith("-")):
+        return [option.flag_value]
+    if not words:
+        raise click.BadOptionUsage(typed, f"Option {typed!r} requires an argument.")
+    return [words.popleft()]

@@ -1,0 +1,1 @@
+"""Where the counters come from, and following them while the exporter runs."""

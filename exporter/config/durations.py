@@ -1,0 +1,14 @@
+"""Durations as Go writes them."""
+
+import re
+
+_MICRO = dict.fromkeys(("us", "\u00b5s", "\u03bcs"), 1e-6)
+_UNITS = {"ns": 1e-9, **_MICRO, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_TERM = re.compile(rf"([0-9]{{1,18}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNITS)})")
+_DURATION = re.compile(rf"\+?(?:0|(?:{_TERM.pattern})+)")
+
+
+def seconds(text: str) -> float:
+    if not _DURATION.fullmatch(text):
+        raise ValueError(f"{text!r} is not a duration such as 30s or 1m30s")
+    return sum((float(number) * _UNITS[unit] for number, unit in _TERM.findall(text)), 0.0)

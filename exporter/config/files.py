@@ -1,0 +1,89 @@
+"""Counters from a file, which is followed, or from a list that was read once."""
+
+import asyncio
+import contextlib
+import logging
+from pathlib import Path
+
+from exporter.config.live import Content, LivePlan
+from exporter.errors import ConfigError
+from exporter.fields.plan import MAX_FILE_SIZE, Plan, parse_plan, shipped
+from exporter.threads import in_thread
+
+log = logging.getLogger(__name__)
+
+SYSTEM_DIRECTORY = Path("/etc/dcgm-exporter")
+DEFAULT = SYSTEM_DIRECTORY / "default-counters.csv"
+
+_QUIET_SECONDS = 2.0  # a file that changed more recently may still be being written
+
+
+def locate(path: Path) -> Path:
+    """Our own copy in place of a file that dcgm-exporter's image has and this machine lacks."""
+    try:
+        path.lstat()
+    except FileNotFoundError:
+        if path.parent == SYSTEM_DIRECTORY and shipped(path.name).is_file():
+            return shipped(path.name)
+    except OSError:
+        pass  # it may well be there, and reading it will say what is wrong
+    return path
+
+
+class Fixed:
+    def __init__(self, plan: Plan, name: str) -> None:
+        self.plan: Plan | None = plan
+        self.name = name
+        self.sources: dict[str, bool] = {}
+
+    def hurry(self) -> None:
+        log.warning("Nothing to reload: %s is read only at the start", self.name)
+
+    async def follow(self, live: LivePlan) -> None:
+        """There is nothing to follow."""
+
+
+class CountersFile:
+    """Compares contents rather than listening for events. That costs about as little, and is
+    the same for a rename, a swapped symlink, a bind mount and a network file system."""
+
+    def __init__(self, path: Path, period: float) -> None:
+        self.name = f"counters file {str(path)!r}"
+        self.sources: dict[str, bool] = {}
+        self._path, self._period = path, period
+        self._hurry = asyncio.Event()
+        self._content = self._read()
+        if isinstance(self._content, str):
+            raise ConfigError(self._content)
+        self.plan: Plan | None = parse_plan(self._content, self.name)
+
+    def hurry(self) -> None:
+        self._hurry.set()
+
+    async def follow(self, live: LivePlan) -> None:
+        previous = self._content
+        while True:
+            pause = self._period if previous == self._content else _QUIET_SECONDS
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause):  # `wait_for` can swallow a cancellation
+                    await self._hurry.wait()
+            hurried = self._hurry.is_set()
+            self._hurry.clear()
+            content = await in_thread(self._read)
+            if hurried or (content == previous and content != self._content):
+                self._content = content
+                await live.offer(content)
+            previous = content
+
+    def _read(self) -> Content:
+        try:
+            with self._path.open("rb") as file:
+                return file.read(MAX_FILE_SIZE + 1)
+        except OSError as error:
+            return f"cannot read {self.name}: {error.strerror}"
+
+
+def from_path(path: Path, period: float) -> CountersFile | Fixed:
+    file = CountersFile(path, period)
+    assert file.plan
+    return file if path.is_file() else Fixed(file.plan, file.name)  # a pipe reads once
