@@ -171,6 +171,22 @@ def test_what_a_gpu_lacks_is_absent_unless_lacking_it_is_the_answer(start, tmp_p
     assert exporter.readings(3).by_gpu("DCGM_FI_DEV_INFOROM_CONFIG_VALID") == {0: 0, 1: 1}
 
 
+def test_an_older_library_is_asked_in_its_own_words(start, tmp_path, counters):
+    older = {
+        "GpuFabricInfoV": {"error": "ARGUMENT_VERSION_MISMATCH"},
+        "GpuFabricInfo": {"state": 2},
+        "CurrentClocksEventReasons": {"error": "FUNCTION_NOT_FOUND"},
+        "CurrentClocksThrottleReasons": 0x48,
+    }
+    expected = {"DCGM_FI_DEV_FABRIC_MANAGER_STATUS": 2, "DCGM_FI_DEV_CLOCKS_EVENT_REASONS": 0x48}
+    newer = "DCGM_FI_DEV_FABRIC_HEALTH_MASK"
+    node = Node(tmp_path / "node.toml", gpus=1)
+    node.change_gpu(0, answers=older)
+    page = start("--simulate", node, "-f", counters(*expected, newer)).settled()
+    assert {name: page.value(name) for name in expected} == expected
+    assert page.unavailable(0) == {newer: "not_supported"}
+
+
 @pytest.mark.parametrize(
     ("name", "answer", "value"),
     [
