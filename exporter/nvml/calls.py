@@ -8,7 +8,6 @@ import pynvml
 from exporter.fields.sources import Answer, Call, Failure
 from exporter.nvml import abi
 from exporter.nvml.adapters import ADAPTERS
-from exporter.nvml.adapters import entry_failure as entry_failure
 
 Handle = Any
 

@@ -7,10 +7,9 @@ import pynvml
 
 from exporter.fields.sources import ERROR, PENDING, Answer, Failure, FieldValue, Rate
 from exporter.nvml import abi
-from exporter.nvml.calls import Handle, attempt, entry_failure
+from exporter.nvml.adapters import entry_failure
+from exporter.nvml.calls import Handle, attempt
 
-# The member of nvmlValue_t to read, by nvmlValueType_t.
-MEMBERS = dict(enumerate(("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")))
 _NO_COUNT = 0xFFFFFFFFFFFFFFFF
 
 
@@ -40,7 +39,7 @@ def sample_of(entry: Any) -> Sample:
     """The call's success says nothing about an entry: each has its own code and type."""
     if code := entry.nvmlReturn:
         return Sample(entry_failure(code))
-    member = MEMBERS.get(entry.valueType)
+    member = abi.VALUE_MEMBERS.get(entry.valueType)
     return Sample(getattr(entry.value, member) if member else ERROR, entry.timestamp / 1e6)
 
 

@@ -89,9 +89,9 @@ def _node(
     cards = {name: _card(name) for name in {gpu.get("card") for gpu in gpus} if name}
     return Node(
         driver=driver,
-        gpus=tuple(_gpu(cards, load, **gpu) for gpu in gpus),
+        gpus=tuple(_gpu(cards, load, place, **gpu) for place, gpu in enumerate(gpus)),
         faults=tuple(parse_fault(fault, len(gpus)) for fault in faults),
-        answers=parse_table({"SystemGetDriverVersion": driver} | (answers or {})),
+        answers=parse_table(_system_answers(driver) | (answers or {})),
         container=container,
         boot_seconds=float(boot_seconds),
         others_on_bus=tuple(map(_address, others_on_bus)),
@@ -101,6 +101,7 @@ def _node(
 def _gpu(
     cards: dict[str, Table],
     node_load: float | str,
+    place: int,
     /,
     *,
     bus_id: str,
@@ -110,13 +111,22 @@ def _gpu(
     mig: list[dict[str, Any]] | None = None,
 ) -> SimulatedGpu:
     address = _address(bus_id)
-    made_up = parse_table({"UUID": made_up_uuid(address), "PciInfo_v3": {}})
+    made_up = parse_table({"UUID": made_up_uuid(address), "PciInfo_v3": {}, "MinorNumber": place})
     model = cards.get(card or "", {})
     tables = [parse_table(answers or {}), {} if mig is None else PARENT, model, made_up]
     devices = (mig_device(address, slot, model, **raw) for slot, raw in enumerate(mig or ()))
     return SimulatedGpu(
         address, check_load(node_load if load is None else load), tables, (*devices,)
     )
+
+
+def _system_answers(driver: str) -> dict[str, Any]:
+    return {
+        "SystemGetDriverVersion": driver,
+        "SystemGetNVMLVersion": f"12.{driver}",
+        "SystemGetProcessName": "nvml-exporter",
+        "SystemGetConfComputeState": {"ccFeature": 0},
+    }
 
 
 def _address(bus_id: str) -> str:

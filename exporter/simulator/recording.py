@@ -30,8 +30,14 @@ _GPU_FAULTS = {
     State.CRASHED: "crash",
     State.MISSING: "unlisted",
 }
-_REPLAYED_BY_CODE = ("Count_v2", "Index", "DeviceRegisterEvents", "MigDeviceHandleByIndex")
-_MASKED = ("Serial", "clusterUuid", "ibGuid", "chassisSerialNumber", "SystemGetProcessName")
+_REPLAYED_BY_CODE = (
+    "SystemGetProcessName",
+    "Count_v2",
+    "Index",
+    "DeviceRegisterEvents",
+    "MigDeviceHandleByIndex",
+)
+_MASKED = ("Serial", "clusterUuid", "ibGuid", "chassisSerialNumber")
 _UNKNOWN_DRIVER = "999.0"  # newer than any, so that no function is taken to be missing
 
 

@@ -10,10 +10,9 @@ from typing import Any, NoReturn
 
 import yaml
 
+from exporter.config import durations
 from exporter.errors import ConfigError
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_TERM = re.compile(rf"([0-9]{{1,18}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
 _ANY_KEY = object()
 
 
@@ -30,9 +29,10 @@ def _count(text: str) -> int:
 
 
 def _duration(text: str) -> float:
-    if text != "0" and _TERM.sub("", text):
-        raise ValueError("a duration such as 100ms or 1s")
-    return sum(float(number) * _SECONDS[unit] for number, unit in _TERM.findall(text))
+    try:
+        return durations.seconds(text)
+    except ValueError:
+        raise ValueError("a duration such as 100ms or 1s") from None
 
 
 def _matching(pattern: str, wanted: str) -> Callable[[str], str]:
