@@ -83,6 +83,28 @@ def test_dstack(start, node, counters, alias):
     assert exporter.process.wait() == 0
 
 
+def test_the_gpu_operator(start, node, kubelet, alias):
+    kubelet.pods = [pod("train", GPU0)]
+    kubelet.start()
+    alias["env"] |= {
+        "NVML_EXPORTER_SIMULATE": node,
+        "DCGM_POD_RESOURCES_KUBELET_SOCKET": kubelet.path,
+        "DCGM_EXPORTER_KUBERNETES": "true",
+        "DCGM_EXPORTER_COLLECTORS": "/etc/dcgm-exporter/dcp-metrics-included.csv",
+        "DCGM_REMOTE_HOSTENGINE_INFO": "nvidia-dcgm:5555",
+        "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS": "true",
+        "NODE_NAME": "worker-7",
+    }
+    exporter = start(**alias)
+    page = exporter.until(lambda page: page.settled and page.select(TEMP, pod="train"))
+    assert page.labels("DCGM_FI_PROF_GR_ENGINE_ACTIVE", pod="train")["Hostname"] == "worker-7"
+    assert exporter.get("/health").status == 200
+    assert len(exporter.lines("WARNING", "DCGM_REMOTE_HOSTENGINE_INFO", "no effect")) == 1
+    assert len(exporter.lines("WARNING", "--kubernetes-enable-pod-labels", "not act on it")) == 1
+    if not os.path.exists(alias["env"]["DCGM_EXPORTER_COLLECTORS"]):
+        assert exporter.lines("dcp-metrics-included.csv does not exist; using the built-in")
+
+
 def test_gke_which_names_gpus_by_device(start, node, kubelet):
     kubelet.pods = [pod("whole", "nvidia0"), pod("b", "nvidia1/vgpu0"), pod("a", "nvidia1/vgpu1")]
     kubelet.start()
