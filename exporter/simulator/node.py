@@ -125,7 +125,6 @@ def _system_answers(driver: str) -> dict[str, Any]:
         "SystemGetDriverVersion": driver,
         "SystemGetNVMLVersion": f"12.{driver}",
         "SystemGetProcessName": "nvml-exporter",
-        "SystemGetConfComputeState": {"ccFeature": 0},
     }
 
 
