@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
-from exporter.cli.types import LIST, SWITCH, ConfigMapName, Duration, File, Milliseconds
+from exporter.cli.types import LIST, SWITCH, ConfigMapName, CountOrAll, Duration, File, Milliseconds
 
 _FILE = File()
 
@@ -40,9 +40,19 @@ class DriverFlags:
     simulate: str | None = _flag(
         env="NVML_EXPORTER_SIMULATE", metavar="[NAME|FILE]", is_flag=False, flag_value="demo",
         text="Use a simulated node instead of the real GPUs.")
-    sysfs: Path = _flag(
-        env="NVML_EXPORTER_SYSFS", type=Path, default="/sys", metavar="DIR",
-        text="Where to look for GPUs on the PCI bus.")
+    sysfs: Path | None = _flag(
+        env="NVML_EXPORTER_SYSFS", type=Path, metavar="DIR",
+        text="Where to look for GPUs on the PCI bus; by default /sys.")
+    kmsg: Path | None = _flag(
+        env="NVML_EXPORTER_KMSG", type=Path, metavar="PATH",
+        text="The kernel's log, for Xids: a device, FIFO or file. By default /dev/kmsg, "
+             "if it can be read.")
+    expect_gpus: int | Literal["all"] | None = _flag(
+        env="NVML_EXPORTER_EXPECT_GPUS", type=CountOrAll(), metavar="N|all",
+        text="Call GPUs missing if NVML has fewer than this, or than the PCI bus.")
+    release_file: Path | None = _flag(
+        env="NVML_EXPORTER_RELEASE_FILE", type=Path, metavar="PATH",
+        text="Let go of the GPUs while this file exists, for a reset or a driver upgrade.")
     read_timeout: float = _flag(
         env="NVML_EXPORTER_READ_TIMEOUT", type=Milliseconds(), default=5000,
         text="Longest that one NVML call may take.")

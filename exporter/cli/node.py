@@ -5,9 +5,11 @@ import os
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from exporter.cli.flags import DriverFlags, ServeFlags
 from exporter.collect.collector import Collector
+from exporter.collect.settings import CollectSettings
 from exporter.collect.timing import Timing
 from exporter.errors import ConfigError
 from exporter.fields.devices import Devices
@@ -16,6 +18,8 @@ from exporter.host.machine import Machine, ThisMachine
 from exporter.nvml.messages import Backend
 
 log = logging.getLogger(__name__)
+
+_SYSFS, _KERNEL_LOG = Path("/sys"), Path("/dev/kmsg")
 
 
 @dataclass(frozen=True)
@@ -27,20 +31,33 @@ class Target:
     def collector(self, interval: float, sources: Iterable[Source]) -> Collector:
         if self.backend.node:
             log.warning("Every value is simulated, from %s", self.backend.node)
-        flags = self.flags
-        timing = Timing(interval, flags.read_timeout, flags.init_timeout, flags.kill_after)
-        devices = Devices()
-        if isinstance(flags, ServeFlags):
-            devices = Devices.parse(flags.devices)
-            xids, clocks = flags.xid_count_window_size, flags.clock_events_count_window_size
-            timing = replace(timing, xid_window=xids, clock_window=clocks)
-        return Collector(self.backend, self.machine, timing, devices, sources)
+        return Collector(self.backend, self.machine, _settings(self.flags, interval), sources)
+
+
+def _settings(flags: DriverFlags, interval: float) -> CollectSettings:
+    timing = Timing(interval, flags.read_timeout, flags.init_timeout, flags.kill_after)
+    devices = Devices()
+    if isinstance(flags, ServeFlags):
+        devices = Devices.parse(flags.devices)
+        xids, clocks = flags.xid_count_window_size, flags.clock_events_count_window_size
+        timing = replace(timing, xid_window=xids, clock_window=clocks)
+    return CollectSettings(
+        timing=timing,
+        devices=devices,
+        expected=flags.expect_gpus,
+        release_file=flags.release_file,
+        # This machine's Xids are no business of a simulated node.
+        kernel_log=flags.kmsg or (None if flags.simulate else _KERNEL_LOG),
+        kernel_log_required=flags.kmsg is not None,
+    )
 
 
 def choose(flags: DriverFlags, *, transcribe: bool = False) -> Target:
     if flags.simulate is None:
         library = os.path.abspath(flags.nvml_library) if flags.nvml_library else None
-        return Target(flags, Backend(library, transcribe=transcribe), ThisMachine(flags.sysfs))
+        return Target(
+            flags, Backend(library, transcribe=transcribe), ThisMachine(flags.sysfs or _SYSFS)
+        )
     if flags.nvml_library:
         raise ConfigError("--simulate and --nvml-library exclude each other")
 
@@ -49,4 +66,4 @@ def choose(flags: DriverFlags, *, transcribe: bool = False) -> Target:
 
     scene = Scene(flags.simulate, epoch=time.monotonic())
     backend = Backend(None, str(scene.path), scene.epoch, transcribe)
-    return Target(flags, backend, SimulatedMachine(scene))
+    return Target(flags, backend, SimulatedMachine(scene, flags.sysfs))

@@ -18,7 +18,7 @@ from exporter.threads import in_thread
 from exporter.web.options import WebOptions
 from exporter.web.server import Server
 from exporter.workloads import device_names
-from exporter.workloads.owners import PodsByUuid
+from exporter.workloads.owners import Allocations
 from exporter.workloads.source import Poller
 
 log = logging.getLogger(__name__)
@@ -76,14 +76,15 @@ class _Exporter:
         snapshot = self._collector.snapshot()
         if not self._live.known:
             snapshot = replace(snapshot, ready=False)
-        pods: PodsByUuid = {}
-        sources = dict(self._origin.sources)
+        allocations = Allocations({}, None)
+        sources = {**snapshot.sources, **self._origin.sources}
         if self._kubelet:
             held = self._kubelet.current()
-            pods, sources[self._kubelet.name] = held.answer or {}, held.up
+            allocations, sources[self._kubelet.name] = held.answer or allocations, held.up
+        pods, offered = allocations
         if self._flags.kubernetes_gpu_id_type == "device-name":
             pods = device_names.by_uuid(pods, snapshot)
-        return Facts(self._live.plan, snapshot, pods, sources, self._usage, self._live.ok)
+        return Facts(self._live.plan, snapshot, pods, sources, self._usage, self._live.ok, offered)
 
     async def _measure_usage(self) -> None:
         pause = 1.0
@@ -121,7 +122,7 @@ def _web_options(flags: ServeFlags) -> WebOptions:
     )
 
 
-def _kubelet(flags: ServeFlags) -> Poller[PodsByUuid]:
+def _kubelet(flags: ServeFlags) -> Poller[Allocations]:
     from exporter.workloads.kubelet import Kubelet  # gRPC costs memory that others need not pay
 
     period = min(max(flags.collect_interval, 0.25), 5.0)

@@ -105,3 +105,15 @@ def _split(_ctx: click.Context, _param: click.Parameter, lists: tuple[str, ...])
 # To click a switch takes a value, since it has no `--flag=false`. `spelling` supplies the value.
 SWITCH: dict[str, Any] = {"type": Boolean(), "default": False, "metavar": "", "show_default": False}
 LIST: dict[str, Any] = {"type": _Items(), "multiple": True, "callback": _split, "metavar": "A,B"}
+
+
+class CountOrAll(click.ParamType[int | str]):
+    name = "N|all"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> int | str:
+        text = str(value).strip().lower()
+        if not re.fullmatch(r"all|[0-9]{1,4}", text):
+            self.fail(f"{value!r} is neither a number of GPUs nor 'all'.", param, ctx)
+        return text if text == "all" else int(text)

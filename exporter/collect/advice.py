@@ -1,6 +1,6 @@
 """What an operator should do about each fault."""
 
-from exporter.collect.snapshot import State
+from exporter.collect.states import State
 from exporter.nvml.messages import DriverError
 
 FOR_DRIVER = {
@@ -31,6 +31,7 @@ FOR_DRIVER = {
         "Look for Xids in `dmesg`. Dead firmware is given up on within 3 minutes; "
         "if it lasts longer, drain and reboot the node."
     ),
+    DriverError.RELEASED: "Remove the file named by --release-file to resume.",
     DriverError.UNKNOWN: "Run nvidia-smi and read `dmesg`: one sick GPU can stop NVML starting.",
 }
 
@@ -57,5 +58,6 @@ FOR_GPU = {
         "Its worker is replaced. If that recurs, check whether `nvidia-smi -i ADDRESS` "
         "crashes too, and reset the GPU or change the driver."
     ),
-    State.MISSING: "NVML no longer counts it. Check `lspci -k` and `dmesg`, then reboot the node.",
+    State.PASSTHROUGH: "It is a virtual machine's, and is not read here.",
+    State.MISSING: "NVML does not count it. Check `lspci -k` and `dmesg`, then reboot the node.",
 }

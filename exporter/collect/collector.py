@@ -7,32 +7,37 @@ report and on a timer, and looks at how things stand rather than at what just ha
 import asyncio
 import logging
 import math
+import os
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 
 from exporter.collect import condition
-from exporter.collect.child import Child
+from exporter.collect.census import Census
 from exporter.collect.discovery import Discovery
+from exporter.collect.driver import Driver
 from exporter.collect.journal import Journal
+from exporter.collect.kernel_watch import KernelWatch
 from exporter.collect.nursery import Nursery
 from exporter.collect.roster import Roster
-from exporter.collect.snapshot import DriverFault, Snapshot
+from exporter.collect.settings import CollectSettings
+from exporter.collect.snapshot import Snapshot
 from exporter.collect.stalls import Stalls
-from exporter.collect.timing import Timing
 from exporter.fields.catalog import FIELDS
-from exporter.fields.devices import Devices
 from exporter.fields.sources import Own, Source
+from exporter.fields.xids import describe
+from exporter.health import vitals
 from exporter.host.machine import Machine
 from exporter.host.pci import PciGpu
-from exporter.nvml.messages import Backend, Discovered, DriverError, Failed, Order
+from exporter.nvml.messages import Backend, Discovered, DriverError, Order
 from exporter.threads import in_thread
 
 log = logging.getLogger(__name__)
 
 _BUS_SCAN_SECONDS = 10.0
 _STEADY_SECONDS = 60.0  # a driver that works this long earns a fresh back-off
+_ALWAYS = (Own.XID_WATCH, *condition.SOURCES, *vitals.SOURCES)
 _PER_INSTANCE = {field.source for field in FIELDS if field.per_instance}
-_NOTHING_INJECTED = (DriverError.LIBRARY_NOT_FOUND, DriverError.DRIVER_NOT_LOADED)
 
 
 class Collector:
@@ -40,25 +45,23 @@ class Collector:
         self,
         backend: Backend,
         machine: Machine,
-        timing: Timing,
-        devices: Devices,
+        settings: CollectSettings,
         sources: Iterable[Source],
     ) -> None:
-        self._machine, self._timing = machine, timing
+        self._machine, self._settings, self._timing = machine, settings, settings.timing
         self._wake = asyncio.Event()
-        self._nursery = Nursery(backend, timing, self._wake.set)
-        self._discovery = Discovery(self._nursery, self._discovered, self._driver_failed)
-        self._roster, self._stalls, self._journal = (
-            Roster(timing, devices),
-            Stalls(timing),
-            Journal(),
-        )
-        self.read(sources)
-        self._fault: DriverFault | None = DriverFault(DriverError.STARTING)
+        self._nursery = Nursery(backend, self._timing, self._wake.set)
+        self._roster = Roster(self._timing, settings.devices)
+        self._census = Census(self._roster, self._timing, settings.expected)
+        self._stalls = Stalls(self._timing)
+        self._driver = Driver(self._roster, self._stalls, machine)
+        self._discovery = Discovery(self._nursery, self._discovered, self._driver.failed)
+        self._kernel = KernelWatch(settings.kernel_log, required=settings.kernel_log_required)
+        self._journal = Journal()
+        self._releasing = False
         self._faulty_at = self._epoch = time.monotonic()
-        self._bus: tuple[PciGpu, ...] | None = None
-        self._snapshot = Snapshot(self._fault, (), {}, ready=False)
-        self._expires = math.inf
+        self._snapshot, self._expires = Snapshot(self._driver.fault), math.inf
+        self.read(sources)
 
     @property
     def pids(self) -> list[int]:
@@ -66,7 +69,7 @@ class Collector:
 
     def read(self, sources: Iterable[Source]) -> None:
         """From the next reading on, which is taken at once. No worker is restarted."""
-        wanted = tuple(dict.fromkeys((Own.XID_WATCH, *condition.SOURCES, *sources)))
+        wanted = tuple(dict.fromkeys((*_ALWAYS, *sources)))
         self._order = Order(wanted, tuple(s for s in wanted if s in _PER_INSTANCE), None)
         self._wake.set()
 
@@ -79,9 +82,10 @@ class Collector:
     async def run(self) -> None:
         """Until cancelled, and then until the children are gone or given up on."""
         loop = asyncio.get_running_loop()
-        self._bus = await in_thread(self._machine.pci_gpus)
-        watching = asyncio.create_task(self._watch_bus())
+        watching = asyncio.create_task(self._watch_bus(scanned := asyncio.Event()))
         try:
+            # A device that is being reset can hold up a scan, but must not hold up the start.
+            await asyncio.wait([asyncio.create_task(scanned.wait())], timeout=1.0)
             while True:
                 self._wake.clear()
                 timer = loop.call_at(self._step(time.monotonic()), self._wake.set)
@@ -91,29 +95,53 @@ class Collector:
             watching.cancel()
             await self._nursery.close()
 
-    async def _watch_bus(self) -> None:
+    async def _watch_bus(self, scanned: asyncio.Event) -> None:
         while True:
+            if (bus := await in_thread(self._machine.pci_gpus)) != self._driver.bus:
+                self._bus_changed(bus, first=not scanned.is_set())
+            scanned.set()
             await asyncio.sleep(min(_BUS_SCAN_SECONDS, max(1.0, self._timing.interval)))
-            if (bus := await in_thread(self._machine.pci_gpus)) != self._bus:
-                self._bus, self._roster.in_doubt = bus, True
-                self._discovery.hurry()
-                for gpu in self._roster:
-                    gpu.renew()
+
+    def _bus_changed(self, bus: tuple[PciGpu, ...] | None, *, first: bool) -> None:
+        self._driver.bus = bus
+        self._census.note_bus(bus or ())
+        if not first:
+            self._roster.in_doubt = True
+            self._discovery.hurry()
+            self._show_bus(changed=True)
+        self._wake.set()
+
+    def _show_bus(self, *, changed: bool) -> None:
+        by_address = {pci.bus_id: pci for pci in self._driver.bus or ()}
+        for gpu in self._roster:
+            gpu.note_bus(by_address.get(gpu.bus_id or ""), changed=changed)
 
     def _step(self, now: float) -> float:
         """Returns when to look again, should nothing happen before."""
+        self._follow_release_file()
         self._judge(now)
-        self._journal.note(self._snapshot, now)
-        self._end_stuck(now)
-        self._discover(now)
-        if self._fault is None or self._workers:  # else discovery tries for them all
-            self._start_workers(now)
-        self._ask_for_readings(now)
+        hung = self._driver.is_(DriverError.HUNG)
+        if child := self._stalls.end_one(self._nursery.children, now, driver_hung=hung):
+            log.info("Ending process %d: %s", child.pid, child.describe_stall(now))
+        if not self._releasing:
+            self._discover(now)
+            if self._driver.fault is None or self._roster.workers:  # else discovery tries for all
+                self._start_workers(now)
+            self._ask_for_readings(now)
         return min([now + self._timing.tick, *(g.read_at for g in self._roster if g.idle)])
 
-    @property
-    def _workers(self) -> list[Child]:
-        return [gpu.worker for gpu in self._roster if gpu.worker]
+    def _follow_release_file(self) -> None:
+        path, was_releasing = self._settings.release_file, self._releasing
+        self._releasing = path is not None and os.path.lexists(path)
+        if self._releasing:
+            for child in self._nursery.children:
+                if not child.dismissed:
+                    child.dismiss()
+        elif was_releasing:
+            self._driver.resume()
+            self._roster.in_doubt = True
+            self._discovery.relax()
+            self._discovery.hurry()
 
     def _judge(self, now: float) -> None:
         for child in self._nursery.children:
@@ -121,104 +149,91 @@ class Collector:
         for gpu in self._roster:
             gpu.check(now)
         self._roster.tidy()
-        self._judge_driver(now)
+        self._show_bus(changed=False)
+        if self._releasing:
+            self._driver.judge_release(self._nursery.children, now)
+        else:
+            self._driver.judge(self._discovery.child, now)
+        if not self._driver.is_(DriverError.STARTING):
+            self._census.take(driver_up=not self._driver.fault and not self._discovery.counting)
+        self._enter_xids(now)
         self._publish(now)
 
-    def _judge_driver(self, now: float) -> None:
-        """Without new evidence either way, the last verdict stands."""
-        workers, discovery = self._workers, self._discovery.child
-        stuck = self._stalls.all_stalled(workers or ([discovery] if discovery else []), now)
-        if stuck and not (workers and any(gpu.between_workers for gpu in self._roster)):
-            if not self._hung:
-                self._fault = DriverFault(DriverError.HUNG, stuck.describe_stall(now))
-            for gpu in self._roster:
-                if gpu.worker:
-                    gpu.hang("the driver is hung")
-        elif any(gpu.answering for gpu in self._roster):
-            self._fault = None
-        elif failure := next((gpu.failure for gpu in self._roster if gpu.failure), None):
-            self._driver_failed(failure)
-
-        if self._fault:
-            self._faulty_at = now
-        elif self._roster and now - self._faulty_at >= _STEADY_SECONDS:
-            self._discovery.relax()
-
-    @property
-    def _hung(self) -> bool:
-        return self._fault is not None and self._fault.reason is DriverError.HUNG
-
-    def _driver_failed(self, failure: Failed) -> None:
-        if self._workers:  # they may be working, whatever a new process meets
-            return
+    def _enter_xids(self, now: float) -> None:
+        """The log first: the driver writes its line before the event, and the line says more."""
+        self._kernel.deliver([*(gpu.record for gpu in self._roster), *self._census.uncounted], now)
         for gpu in self._roster:
-            gpu.failure = None
-        self._fault = DriverFault(failure.reason, failure.detail)
-        if self._lacks_container_runtime(failure):
-            self._fault = self._fault._replace(reason=DriverError.NO_CONTAINER_RUNTIME)
-
-    def _lacks_container_runtime(self, failure: Failed) -> bool:
-        if failure.device_files or failure.reason not in _NOTHING_INJECTED:
-            return False
-        bound = [pci for pci in self._bus or () if pci.driver == "nvidia"]
-        on_the_bus = self._bus if failure.reason is DriverError.LIBRARY_NOT_FOUND else bound
-        return bool(on_the_bus) and self._machine.in_container()
+            events, gpu.events = gpu.events, []
+            for event in events:
+                gpu.record.history.xids.note_event(event.code, event.instance, now)
+                if describe(event.code).severity == "critical":
+                    gpu.read_at = min(gpu.read_at, now + self._timing.follow_up)
 
     def _publish(self, now: float) -> None:
-        gpus = sorted(
-            (gpu.snapshot(now) for gpu in self._roster), key=lambda gpu: gpu.identity.number
-        )
+        fault, bus = self._driver.fault, self._driver.bus
+        context = {"driver_hung": self._driver.is_(DriverError.HUNG), "kernel_log": self._kernel.up}
         counts = {
-            "pci": None if self._bus is None else len(self._bus),
-            "nvml": None if self._fault else self._roster.counted,
+            "pci": None if bus is None else len(bus),
+            "nvml": None if fault else self._roster.counted,
+            "expected": self._census.expected,
         }
-        starting = self._fault is not None and self._fault.reason is DriverError.STARTING
+        attempted = self._roster.tried and not self._driver.is_(DriverError.STARTING)
         snapshot = Snapshot(
-            fault=self._fault,
-            gpus=tuple(gpus),
+            fault=fault,
+            gpus=tuple(
+                gpu.record.snapshot(now, restarts=max(0, gpu.starts - 1), **context)
+                for gpu in self._roster
+            ),
+            uncounted=tuple(
+                r.snapshot(now, restarts=None, **context) for r in self._census.uncounted
+            ),
             counts={layer: count for layer, count in counts.items() if count is not None},
-            ready=self._snapshot.ready or (not starting and all(g.tried for g in self._roster)),
+            sources=self._kernel.sources,
+            ready=self._snapshot.ready or attempted,
         )
+        snapshot = replace(snapshot, events=self._journal.note(snapshot, now))
         if snapshot != self._snapshot:
             self._snapshot = snapshot
         self._expires = min((gpu.expires for gpu in self._roster), default=math.inf)
 
-    def _end_stuck(self, now: float) -> None:
-        if child := self._stalls.end_one(self._nursery.children, now, driver_hung=self._hung):
-            log.info("Ending process %d: %s", child.pid, child.describe_stall(now))
-
     def _discover(self, now: float) -> None:
-        if all(worker.started for worker in self._workers):
+        workers = self._roster.workers
+        if self._driver.fault or not workers:
+            self._faulty_at = now
+        elif now - self._faulty_at >= _STEADY_SECONDS:
+            self._discovery.relax()
+        if all(worker.started for worker in workers):
             self._discovery.dismiss()
-        nothing_works = not self._workers and (self._fault is not None or not self._roster)
+
+        nothing_works = not workers and (self._driver.fault is not None or not self._roster.counted)
         if not (nothing_works or self._roster.in_doubt):
             return
         if any(child.stuck for child in self._nursery.children):
             return  # one more process would only queue behind it
-        if self._discovery.try_start(self._roster.safe_addresses(), now):
+        if self._discovery.try_start(tuple(self._roster.well().values()), now):
             self._roster.in_doubt = False
 
     def _discovered(self, found: Discovered) -> None:
-        self._roster.enrol(found, self._bus or ())
-        if not self._roster:
-            self._fault = None
+        if self._releasing:
+            return
+        self._roster.enrol(found, self._driver.bus or ())
         self._start_workers(math.inf)  # discovery's own back-off has been waited out
+        if not self._roster.workers:
+            self._driver.fault = None
 
     def _start_workers(self, now: float) -> None:
         for gpu in self._roster:
-            if gpu.worker is None and not gpu.displaced and now >= gpu.start_at:
-                gpu.start(self._nursery)
+            gpu.start_if_due(self._nursery, now)
 
     def _ask_for_readings(self, now: float) -> None:
         """All GPUs share one beat, so that a round of readings changes the page only once."""
         interval = self._timing.interval
         next_round = now + interval - (now - self._epoch) % interval
-        everyone = self._stalls.should_poll(self._workers, now)
-        if (
-            Own.PEERS in self._order.sources
-            and (peers := self._roster.peers()) != self._order.peers
-        ):
-            self._order = self._order._replace(peers=peers)
+        everyone = self._stalls.should_poll(self._roster.workers, now)
+        if Own.PEERS in self._order.sources:
+            peers = self._roster.well() if self._roster.tried else None
+            if peers != self._order.peers:
+                self._order = self._order._replace(peers=peers)
         for gpu in self._roster:
             if gpu.idle and (everyone or gpu.due(self._order, now)):
                 gpu.ask(self._order, now, next_round)

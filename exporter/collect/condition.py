@@ -1,6 +1,6 @@
 """Judge a GPU's state from its readings."""
 
-from exporter.collect.snapshot import State, Status
+from exporter.collect.states import State, Status
 from exporter.fields.catalog import BY_NAME
 from exporter.fields.sources import (
     ECC_MODE,

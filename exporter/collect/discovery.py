@@ -22,6 +22,10 @@ class Discovery:
         self.child: Child | None = None
         self.done = False  # the child has delivered, and only keeps the GPUs open
 
+    @property
+    def counting(self) -> bool:
+        return self.child is not None and not self.done
+
     def try_start(self, known: tuple[str, ...], now: float) -> bool:
         if self.child or now < self._not_before:
             return False

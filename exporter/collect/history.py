@@ -1,29 +1,53 @@
 """What has happened to a GPU. It is kept here, so it outlives any worker and the GPU itself."""
 
-from exporter.collect.snapshot import Past, Xid
+import time
+
+from exporter.collect.snapshot import Past, Point
 from exporter.collect.timing import Timing
 from exporter.collect.window import Window
+from exporter.collect.xids import XidLedger
 from exporter.fields.derived import CLOCK_EVENTS
-from exporter.fields.sources import CLOCK_REASONS, PENDING, Answers, Failure
+from exporter.health.trend import ResetWatch, Trends
+from exporter.health.vitals import Vitals
+
+_CHART_POINTS = 90
+_CHART_SECONDS = 0.9  # the least time between two of them
 
 
 class History:
     def __init__(self, timing: Timing) -> None:
-        self._xids: dict[Xid, int] = {}
-        self._recent_xids = Window[Xid](timing.xid_window)
+        self.xids = XidLedger(timing.xid_window)
+        self.trends = Trends()
+        self.chart: tuple[Point, ...] = ()
+        self._charted_at = -_CHART_SECONDS
+        self._resets = ResetWatch()
         self._clock_reasons: int | None = None
         self._clock_onsets: dict[str, int] = {}
         self._recent_clock_events = Window[str](timing.clock_window)
 
-    def note_xid(self, xid: Xid, now: float) -> None:
-        earlier = {other: count for other, count in self._xids.items() if other != xid}
-        self._xids = earlier | {xid: self._xids.get(xid, 0) + 1}
-        self._recent_xids.add(xid, now)
+    def note_reset(self) -> None:
+        self.xids.note_reset()
+        self.trends = Trends()
 
-    def note_reading(self, answers: Answers, now: float) -> None:
-        reasons = answers.get(CLOCK_REASONS, PENDING)
-        if isinstance(reasons, Failure):
-            return
+    def note_reading(self, v: Vitals, now: float) -> None:
+        if self._resets.shows_reset(v):
+            self.note_reset()
+        self.trends.note(v, now)
+        if v.clock_reasons is not None:
+            self._note_clock_events(v.clock_reasons, now)
+        if now - self._charted_at >= _CHART_SECONDS:
+            point = Point(time.time(), v.utilisation, v.memory_used_mib, v.watts, v.temperature)
+            self.chart, self._charted_at = (*self.chart[1 - _CHART_POINTS :], point), now
+
+    def past(self, now: float) -> Past:
+        return Past(
+            xids=self.xids.counts,
+            recent_xids=self.xids.recent.counts(now),
+            clock_onsets=self._clock_onsets,
+            recent_clock_events=self._recent_clock_events.counts(now),
+        )
+
+    def _note_clock_events(self, reasons: int, now: float) -> None:
         before = reasons if self._clock_reasons is None else self._clock_reasons
         self._clock_reasons = reasons
         for bit, event in CLOCK_EVENTS.items():
@@ -32,11 +56,3 @@ class History:
             if reasons & ~before & bit:
                 onsets = self._clock_onsets
                 self._clock_onsets = onsets | {event: onsets.get(event, 0) + 1}
-
-    def past(self, now: float) -> Past:
-        return Past(
-            xids=self._xids,
-            recent_xids=self._recent_xids.counts(now),
-            clock_onsets=self._clock_onsets,
-            recent_clock_events=self._recent_clock_events.counts(now),
-        )

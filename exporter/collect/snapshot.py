@@ -1,31 +1,14 @@
 """What the collector knows at one moment. Immutable, and all that the rest of the program sees."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from exporter.collect.states import Status
 from exporter.fields.sources import Answers
+from exporter.health.verdict import Level, Verdict
+from exporter.health.vitals import NO_VITALS, Vitals
 from exporter.nvml.messages import DriverError, Instance
-
-
-class State(StrEnum):
-    STARTING = "starting"
-    OK = "ok"
-    DEGRADED = "degraded"
-    LOST = "lost"
-    RESET_REQUIRED = "reset_required"
-    NO_PERMISSION = "no_permission"
-    HUNG = "hung"
-    CRASHED = "crashed"
-    MISSING = "missing"
-
-
-class Status(NamedTuple):
-    """A GPU's state, and the evidence for it."""
-
-    state: State
-    detail: str = ""
 
 
 class DriverFault(NamedTuple):
@@ -36,47 +19,86 @@ class DriverFault(NamedTuple):
 class Identity(NamedTuple):
     """As much as is known of which GPU this is."""
 
-    number: int
+    number: int | None  # None if NVML has never counted it
     bus_id: str | None = None
     uuid: str | None = None
     model: str | None = None
+    minor: int | None = None  # the N of /dev/nvidiaN
 
     def __str__(self) -> str:
         known = ", ".join(filter(None, (self.bus_id, self.uuid)))
-        return f"GPU {self.number} ({known})" if known else f"GPU {self.number}"
+        name = "A GPU" if self.number is None else f"GPU {self.number}"
+        return f"{name} ({known})" if known else name
 
 
 class Xid(NamedTuple):
     code: int
     instance: int | None  # the MIG instance that it names
+    severity: str
+
+
+class XidCount(NamedTuple):
+    times: int
+    latest: float  # Unix time
 
 
 class Past(NamedTuple):
     """Counts of a GPU's events: since the exporter started, and within their windows."""
 
-    xids: dict[Xid, int]  # the latest last
+    xids: dict[Xid, XidCount]  # the latest last
     recent_xids: Mapping[Xid, int]
     clock_onsets: Mapping[str, int]
     recent_clock_events: Mapping[str, int]
+
+
+class Point(NamedTuple):
+    """One moment of a GPU's recent charts."""
+
+    time: float  # Unix time
+    utilisation: int | None  # percent
+    memory_used_mib: int | None
+    watts: float | None
+    temperature: int | None
 
 
 @dataclass(frozen=True, slots=True)
 class GpuSnapshot:
     identity: Identity
     status: Status
-    answers: Answers  # empty once they are withdrawn
-    instances: tuple[Instance, ...]
-    last_whole: Answers  # of its last good reading, however old: for labels, never for values
-    last_success: float | None  # Unix time
-    read_duration: float | None
-    readings: int  # how many it has delivered
-    restarts: int
     past: Past
+    health: Mapping[str, Verdict]  # by check; those that cannot be judged are left out
+    watching_xids: bool = False
+    answers: Answers = field(default_factory=dict)  # empty once they are withdrawn
+    vitals: Vitals = NO_VITALS  # of those answers
+    instances: tuple[Instance, ...] = ()
+    mig_uuids: frozenset[str] = frozenset()  # as last seen, however long ago
+    last_whole: Answers = field(default_factory=dict)  # likewise: for labels, never for values
+    chart: tuple[Point, ...] = ()
+    last_success: float | None = None  # Unix time
+    read_duration: float | None = None
+    readings: int = 0  # how many it has delivered
+    restarts: int | None = None
+
+
+class Event(NamedTuple):
+    """A line of the log about the driver or a GPU."""
+
+    time: float  # Unix time
+    level: Level
+    gpu: Identity | None
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     fault: DriverFault | None  # None while NVML can be reached
-    gpus: tuple[GpuSnapshot, ...]
-    counts: dict[str, int]  # how many GPUs each layer sees, where that is known
-    ready: bool  # the first attempt to read has ended, either way
+    gpus: tuple[GpuSnapshot, ...] = ()
+    uncounted: tuple[GpuSnapshot, ...] = ()  # missing or passed through, and unknown to NVML
+    counts: dict[str, int] = field(default_factory=dict)  # GPUs at each layer, where known
+    sources: dict[str, bool] = field(default_factory=dict)  # whether each that is on is up
+    events: tuple[Event, ...] = ()  # the latest last
+    ready: bool = False  # the first attempt to read has ended, either way
+
+    @property
+    def every_gpu(self) -> tuple[GpuSnapshot, ...]:
+        return self.gpus + self.uncounted

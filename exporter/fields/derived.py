@@ -1,7 +1,7 @@
 """The DCGM_EXP_ metrics: each is several series, worked out from what a GPU has said."""
 
 from exporter.fields.field import Field, Kind
-from exporter.fields.sources import CLOCK_REASONS, UNSUPPORTED, Own, Source
+from exporter.fields.sources import CLOCK_REASONS, TEMPERATURE, UNSUPPORTED, Own, Source
 
 CLOCK_EVENTS = {
     0x1: "gpu_idle",
@@ -40,5 +40,6 @@ CLOCK_TOTAL = _derived(
     "CLOCK_EVENTS_TOTAL", CLOCK_REASONS, "Times that this clock event has begun.", Kind.COUNTER
 )
 P2P_STATUS = _derived("P2P_STATUS", Own.PEERS, "0 if NVLink reaches this peer, else why not.")
+HEALTH_STATUS = _derived("GPU_HEALTH_STATUS", TEMPERATURE, "0 pass, 10 warn, 20 fail, by watch.")
 
-FIELDS = (XID_COUNT, XID_TOTAL, CLOCK_COUNT, CLOCK_TOTAL, P2P_STATUS)
+FIELDS = (XID_COUNT, XID_TOTAL, CLOCK_COUNT, CLOCK_TOTAL, P2P_STATUS, HEALTH_STATUS)

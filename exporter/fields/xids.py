@@ -23,8 +23,13 @@ with Path(__file__).with_suffix(".csv").open(encoding="utf-8") as _table:
     XIDS = {int(row.pop("code")): XidKind(**row) for row in csv.DictReader(_table)}
 
 
-def describe(code: int) -> XidKind:
-    return XIDS.get(code, _UNLISTED)
+def describe(code: int, *, fatal: bool | None = None) -> XidKind:
+    """`fatal` is what the kernel's line says, for the codes whose gravity varies."""
+    kind = XIDS.get(code, _UNLISTED)
+    if fatal is None:
+        return kind
+    severity, action = ("critical", "reset_gpu") if fatal else ("warning", "none")
+    return kind._replace(severity=severity, action=action)
 
 
 def err_msg(code: int) -> str:

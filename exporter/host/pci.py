@@ -6,12 +6,22 @@ from typing import NamedTuple
 
 _NVIDIA = "0x10de"
 _GPU_CLASSES = ("0x0300", "0x0302")  # with and without a display; not audio, USB or NVSwitch
+_HEADER_BYTES = 4  # the vendor and device ids
 _ADDRESS = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2})(?:\.([0-7]))?", re.IGNORECASE)
 
 
 class PciGpu(NamedTuple):
     bus_id: str
     driver: str | None  # the kernel driver bound to it
+    is_dead: bool = False  # its configuration reads as all ones, as when it is off the bus
+
+    @property
+    def is_bound(self) -> bool:
+        return self.driver == "nvidia"
+
+    @property
+    def is_passed_through(self) -> bool:
+        return "vfio" in (self.driver or "")
 
 
 def nvml_spelling(address: str) -> str | None:
@@ -40,6 +50,19 @@ def _gpu(device: Path) -> PciGpu | None:
             or (device / "physfn").is_symlink()  # a virtual function of another
         ):
             return None
-        return PciGpu(bus_id, driver.readlink().name if driver.is_symlink() else None)
+        gpu = PciGpu(bus_id, driver.readlink().name if driver.is_symlink() else None)
+        return gpu if gpu.is_passed_through else gpu._replace(is_dead=_is_dead(device))
     except OSError:  # removed while we looked
         return None
+
+
+def _is_dead(device: Path) -> bool:
+    """`vendor` and the like are cached, so only `config` shows a device that has gone."""
+    status = device / "power/runtime_status"
+    try:
+        if status.exists() and status.read_text().startswith("suspend"):
+            return False  # reading would wake it
+        with (device / "config").open("rb", buffering=0) as config:
+            return config.read(_HEADER_BYTES) == b"\xff" * _HEADER_BYTES
+    except OSError:
+        return False

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from exporter.collect.snapshot import GpuSnapshot, Snapshot, State
+from exporter.collect.snapshot import GpuSnapshot, Snapshot
+from exporter.collect.states import State
+from exporter.fields.derived import HEALTH_STATUS
 from exporter.fields.field import Field, Kind, Value
 from exporter.fields.plan import Counter, Plan
 from exporter.fields.sources import UTILIZATION, Call, Failure, Gpm, Own, PerLink, Reason
@@ -20,7 +22,10 @@ _ESTIMATE = Field("", UTILIZATION, "", percent_to_ratio, pick="gpu")
 def families(plan: Plan, snapshot: Snapshot, pods: PodsByUuid, view: View) -> Iterator[Family]:
     series = _Series(plan, pods, view)
     for gpu in snapshot.gpus:
-        series.add_gpu(gpu)
+        if gpu.status.state is not State.PASSTHROUGH:
+            series.add_gpu(gpu)
+    for gpu in snapshot.uncounted:
+        series.add_uncounted(gpu)
     yield from series.metrics.values()
     yield series.unavailable
     yield series.estimated
@@ -61,6 +66,12 @@ class _Series:
             self._add_links(Entity(gpu))
         if isinstance(hidden := gpu.answers.get(Own.MIG_SLOTS), Failure):
             self._lack(self._view.labels.gpu(gpu.identity), "GPU_I_ID", hidden)
+
+    def add_uncounted(self, gpu: GpuSnapshot) -> None:
+        """It has no readings, but a missing GPU does have a health."""
+        rows = [row for row in self._of_whole_gpus if row.field is HEALTH_STATUS]
+        if rows and gpu.health:
+            self._add_entity(Entity(gpu), rows)
 
     def _lack(self, fixed: Labels, name: str, failure: Failure) -> None:
         self.unavailable.add((*fixed, ("field", name), ("reason", failure.reason)), 1)

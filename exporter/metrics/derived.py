@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from exporter.collect.snapshot import Xid
+from exporter.collect.states import State
 from exporter.fields import derived, xids
 from exporter.fields.catalog import FIELDS
 from exporter.fields.field import Field
-from exporter.fields.sources import Answer, Failure, Own
+from exporter.fields.sources import PENDING, Answer, Failure, Own
+from exporter.health import dcgm
 from exporter.metrics.entities import Entity
 from exporter.metrics.exposition import Labels
 from exporter.metrics.view import View
@@ -19,10 +21,15 @@ Rule: TypeAlias = Callable[[Entity, Answer, View], Series | Failure]
 _P2P_UNKNOWN = 6
 
 
+def _unwatched(entity: Entity, watch: Answer) -> Failure | None:
+    """Why "no Xid" cannot be said of it, if neither NVML's events nor the kernel's log tell."""
+    return watch if isinstance(watch, Failure) and not entity.gpu.watching_xids else None
+
+
 def last_xid(entity: Entity, watch: Answer) -> int | Failure:
     """An Xid is an event, not a reading, so it outlives the GPU that it killed."""
     codes = (xid.code for xid in reversed(entity.gpu.past.xids) if entity.suffered(xid))
-    return next(codes, watch if isinstance(watch, Failure) else 0)
+    return next(codes, _unwatched(entity, watch) or 0)
 
 
 def _xid_gauge(entity: Entity, watch: Answer, _: View) -> Series | Failure:
@@ -45,12 +52,13 @@ def _window(seconds: float) -> tuple[str, str]:
 
 def _xid_count(entity: Entity, watch: Answer, view: View) -> Series | Failure:
     window = _window(view.xid_window)
-    none: Series | Failure = watch if isinstance(watch, Failure) else [((window,), 0)]
-    return _by_code(entity, entity.gpu.past.recent_xids, window) or none
+    counted = _by_code(entity, entity.gpu.past.recent_xids, window)
+    return counted or _unwatched(entity, watch) or [((window,), 0)]
 
 
 def _xid_total(entity: Entity, watch: Answer, _: View) -> Series | Failure:
-    return _by_code(entity, entity.gpu.past.xids) or (watch if isinstance(watch, Failure) else [])
+    totals = {xid: count.times for xid, count in entity.gpu.past.xids.items()}
+    return _by_code(entity, totals) or _unwatched(entity, watch) or []
 
 
 def _by_event(
@@ -81,6 +89,23 @@ def _p2p_status(_entity: Entity, peers: Answer, _: View) -> Series | Failure:
     ]
 
 
+def _health_status(entity: Entity, answer: Answer, _: View) -> Series | Failure:
+    readable = entity.gpu.status.state in (State.OK, State.DEGRADED) and bool(entity.gpu.answers)
+    series: Series = [
+        (
+            (
+                ("health_error_category", watch.category),
+                ("health_error_code", watch.code),
+                ("health_error_severity", watch.severity),
+                ("health_watch", watch.name),
+            ),
+            watch.value,
+        )
+        for watch in dcgm.watches(entity.gpu.health, readable=readable)
+    ]
+    return series or (answer if isinstance(answer, Failure) else PENDING)
+
+
 RULES: dict[Field, Rule] = {
     **{field: _xid_gauge for field in FIELDS if field.source is Own.XID_WATCH},
     derived.XID_COUNT: _xid_count,
@@ -88,7 +113,8 @@ RULES: dict[Field, Rule] = {
     derived.CLOCK_COUNT: _clock_count,
     derived.CLOCK_TOTAL: _clock_total,
     derived.P2P_STATUS: _p2p_status,
+    derived.HEALTH_STATUS: _health_status,
 }
 
 # Served for each whole GPU, whatever `-d` says about its instances.
-WHOLE_GPU_ONLY = {derived.P2P_STATUS}
+WHOLE_GPU_ONLY = {derived.P2P_STATUS, derived.HEALTH_STATUS}

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from exporter.collect.snapshot import GpuSnapshot, Snapshot, State, Xid
+from exporter.collect.snapshot import GpuSnapshot, Snapshot, Xid
+from exporter.collect.states import State
 from exporter.fields.devices import ALL, Devices
 from exporter.fields.field import Field
 from exporter.fields.sources import ERROR, PENDING, REFUSED, UNSUPPORTED, Answer, Gpm, Own
 from exporter.nvml.messages import Instance
 
 _WITHOUT_A_READING = {
-    **dict.fromkeys((State.STARTING, State.OK, State.DEGRADED), PENDING),
+    **dict.fromkeys((State.STARTING, State.RELEASED, State.OK, State.DEGRADED), PENDING),
     State.NO_PERMISSION: REFUSED,
 }
 _USUAL_SLOTS = 7
@@ -48,12 +49,12 @@ class Entity(NamedTuple):
 
 def _numbered(gpu: GpuSnapshot) -> dict[int, Instance]:
     slots = gpu.answers.get(Own.MIG_SLOTS)
-    first = gpu.identity.number * (slots if isinstance(slots, int) else _USUAL_SLOTS)
+    first = (gpu.identity.number or 0) * (slots if isinstance(slots, int) else _USUAL_SLOTS)
     return dict(enumerate(gpu.instances, start=first))
 
 
 def chosen(gpu: GpuSnapshot, devices: Devices) -> list[Entity]:
-    whole = devices.whole(gpu.identity.number, has_instances=bool(gpu.instances))
+    whole = devices.whole(gpu.identity.number or 0, has_instances=bool(gpu.instances))
     parts = [Entity(gpu, part) for n, part in _numbered(gpu).items() if devices.instance(n)]
     return [Entity(gpu), *parts] if whole else parts
 

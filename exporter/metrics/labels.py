@@ -39,10 +39,11 @@ class Labeller:
 
     def _identity(self, identity: Identity, uuid_label: str, model_label: str) -> Labels:
         model = identity.model or ""
+        number = "" if identity.number is None else str(identity.number)
         return (
-            ("gpu", str(identity.number)),
+            ("gpu", number),
             (uuid_label, identity.uuid or ""),
             ("pci_bus_id", identity.bus_id or ""),
-            ("device", f"nvidia{identity.number}"),
+            ("device", number and f"nvidia{number}"),
             (model_label, "-".join(model.split()) if self.dashed_model else model),
         )

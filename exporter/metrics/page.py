@@ -8,10 +8,10 @@ from typing import NamedTuple
 from exporter.collect.snapshot import Snapshot
 from exporter.fields.plan import Plan
 from exporter.host.usage import Usage
-from exporter.metrics import counters, own, states
+from exporter.metrics import counters, health, own, states
 from exporter.metrics.exposition import Family, encode
 from exporter.metrics.view import View
-from exporter.workloads.owners import PodsByUuid
+from exporter.workloads.owners import Offered, PodsByUuid
 
 
 class Facts(NamedTuple):
@@ -23,6 +23,7 @@ class Facts(NamedTuple):
     sources: Mapping[str, bool]
     usage: Usage | None
     reload_ok: bool = True
+    offered: Offered | None = None
 
 
 class Body:
@@ -49,7 +50,8 @@ class Page:
 
     def _families(self, facts: Facts) -> Iterator[Family]:
         yield from counters.families(facts.plan, facts.snapshot, facts.pods, self._view)
-        yield from states.families(facts.snapshot, self._view.labels)
+        yield from states.families(facts.snapshot, facts.offered, self._view.labels)
+        yield from health.families(facts.snapshot, self._view.labels)
         yield own.reload_success(self._view.labels.host, facts.reload_ok)
         yield from own.families(
             self._view.labels.host,

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 
-from exporter.collect.snapshot import GpuSnapshot, Snapshot, State
+from exporter.collect.snapshot import GpuSnapshot, Snapshot
+from exporter.collect.states import NOT_FAULTS, State
 from exporter.metrics.exposition import Family, gauge
 from exporter.metrics.labels import Labeller
+from exporter.workloads import device_ids
+from exporter.workloads.owners import Offered
 
 _PER_GPU: dict[tuple[str, str, str], Callable[[GpuSnapshot], float | None]] = {
     ("nvml_gpu_up", "gauge", "1 if the GPU's state is ok, else 0."): (
-        lambda gpu: gpu.status.state is State.OK
+        lambda gpu: None if gpu.status.state in NOT_FAULTS else gpu.status.state is State.OK
     ),
     (
         "nvml_gpu_last_success_timestamp_seconds",
@@ -24,7 +27,7 @@ _PER_GPU: dict[tuple[str, str, str], Callable[[GpuSnapshot], float | None]] = {
 }
 
 
-def families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
+def families(snapshot: Snapshot, offered: Offered | None, labeller: Labeller) -> Iterator[Family]:
     host, fault = labeller.host, snapshot.fault
     yield gauge("nvml_driver_up", "1 while NVML can be reached.").add(host, fault is None)
     if fault:
@@ -34,9 +37,17 @@ def families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
     counts = gauge("nvml_gpus", "GPUs that each layer of the node counts.")
     for layer, count in snapshot.counts.items():
         counts.add((*host, ("source", layer)), count)
+    allocatable = gauge("nvml_gpu_allocatable", "1 if the kubelet offers this GPU to pods, else 0.")
+    if offered is not None:
+        numbers, total = device_ids.offered(offered, snapshot.gpus)
+        counts.add((*host, ("source", "kubelet")), total)
+        for gpu in snapshot.gpus:
+            if gpu.identity.uuid:
+                allocatable.add(labeller.gpu(gpu.identity), gpu.identity.number in numbers)
     yield counts
+    yield allocatable
 
-    gpus = [(gpu, labeller.gpu(gpu.identity)) for gpu in snapshot.gpus]
+    gpus = [(gpu, labeller.gpu(gpu.identity)) for gpu in snapshot.every_gpu]
     state = gauge("nvml_gpu_state", "1 for the GPU's current state.")
     for gpu, labels in gpus:
         state.add((*labels, ("state", gpu.status.state)), 1)

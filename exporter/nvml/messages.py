@@ -85,6 +85,7 @@ class Identified(NamedTuple):
     bus_id: str | None = None
     uuid: str | None = None
     model: str | None = None
+    minor: int | None = None
 
 
 class Instance(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 
 import pynvml
 
-from exporter.fields.sources import Answer, Code, Failure, Own, Source, call
+from exporter.fields.sources import UNSUPPORTED, Answer, Code, Failure, Own, Source, call
 from exporter.nvml import library, messages, prctl
 from exporter.nvml.calls import ask, attempt, is_system
 from exporter.nvml.library import Driver
@@ -33,6 +33,8 @@ from exporter.nvml.reader import Reader
 from exporter.nvml.transcript import Transcript
 
 XID_POLL_SECONDS = 1.0
+
+_IDENTITY = {"bus_id": "PciInfo", "uuid": "UUID", "model": "Name", "minor": "MinorNumber"}
 
 # After any of these, from any call, only a new process can reach the driver.
 _FATAL: dict[int, DriverError] = {
@@ -139,6 +141,7 @@ class _Attendant:
     def __init__(self, channel: socket.socket, job: Attend, transcript: Transcript | None) -> None:
         self._channel, self._job, self._transcript = channel, job, transcript
         self._identity = Identified()
+        self._unidentified = dict(_IDENTITY)
         self._reader: Reader | None = None
         self._order = Order((), (), None)
 
@@ -186,11 +189,12 @@ class _Attendant:
                 return handle
             self._reader = Reader(handle)
         # Each part goes out at once, in case the next call never returns.
-        for part, function in (("bus_id", "PciInfo"), ("uuid", "UUID"), ("model", "Name")):
-            if getattr(self._identity, part) is None:
-                answer = ask(self._reader.handle, call(function))
-                if not isinstance(answer, Failure):
-                    text = answer["busId"] if isinstance(answer, dict) else answer
-                    self._identity = self._identity._replace(**{part: text})
+        for part, function in list(self._unidentified.items()):
+            answer = ask(self._reader.handle, call(function))
+            if answer == UNSUPPORTED or not isinstance(answer, Failure):
+                del self._unidentified[part]
+                if answer != UNSUPPORTED:
+                    value = answer["busId"] if isinstance(answer, dict) else answer
+                    self._identity = self._identity._replace(**{part: value})
                     messages.send(self._channel, self._identity)
         return None

@@ -62,7 +62,7 @@ class Devices:
         """The start of every call on a GPU."""
         slots, gpu = divmod(number_of(handle), _MOST_GPUS)
         self._meet_faults(gpu, faults.CALL_CODES)
-        if gpu >= len(self.scene.node.gpus) or self.scene.has(gpu, "unlisted"):
+        if gpu >= len(self.scene.node.gpus) or self.scene.has(gpu, *faults.NOT_COUNTED):
             raise ReturnError(Code.GPU_IS_LOST)
         if slots > len(self.scene.node.gpus[gpu].mig):
             raise ReturnError(Code.INVALID_ARGUMENT)
@@ -103,7 +103,7 @@ class Devices:
         time.sleep(max(0.0, self.scene.node.boot_seconds - self.scene.seconds))
         self._meet_faults(None, faults.INIT_CODES)
         places = range(len(self.scene.node.gpus))
-        self._listed = [gpu for gpu in places if not self.scene.has(gpu, "unlisted")]
+        self._listed = [gpu for gpu in places if not self.scene.has(gpu, *faults.NOT_COUNTED)]
 
     def _count(self, count: Any) -> None:
         count._obj.value = len(self._listed)

@@ -27,9 +27,13 @@ GPU_KINDS = (
     "slow",
     "crash",
     "unlisted",
+    "off_bus",
+    "passthrough",
     "xid",
     "answers",
 )
+
+NOT_COUNTED = ("unlisted", "off_bus", "passthrough")  # by a process that starts meanwhile
 
 # What each kind makes a call return, by where the call is made.
 INIT_CODES = {

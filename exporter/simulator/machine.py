@@ -1,21 +1,29 @@
 """The PCI bus and the container of a simulated node, so that it never mixes with the real ones."""
 
+from pathlib import Path
+
+from exporter.host import pci
 from exporter.host.pci import PciGpu
 from exporter.simulator.scene import Scene
 
+_DRIVERS = {"unlisted": None, "driver_not_loaded": None, "passthrough": "vfio-pci"}
+
 
 class SimulatedMachine:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, scene: Scene, sysfs: Path | None) -> None:
+        self._scene, self._sysfs = scene, sysfs
 
-    def pci_gpus(self) -> tuple[PciGpu, ...]:
-        unbound = ("unlisted", "driver_not_loaded")
-        ours = (
-            PciGpu(gpu.bus_id, None if self._scene.has(place, *unbound) else "nvidia")
-            for place, gpu in enumerate(self._scene.node.gpus)
-        )
-        others = (PciGpu(bus_id, "nvidia") for bus_id in self._scene.node.others_on_bus)
-        return tuple(sorted((*ours, *others)))
+    def pci_gpus(self) -> tuple[PciGpu, ...] | None:
+        if self._sysfs:
+            return pci.scan(self._sysfs)
+        node = self._scene.node
+        ours = (self._gpu(place, gpu.bus_id) for place, gpu in enumerate(node.gpus))
+        return tuple(sorted((*ours, *(PciGpu(bus_id, "nvidia") for bus_id in node.others_on_bus))))
 
     def in_container(self) -> bool:
         return self._scene.node.container or self._scene.has(None, "no_container_runtime")
+
+    def _gpu(self, place: int, bus_id: str) -> PciGpu:
+        kinds = [fault.kind for fault in self._scene.faults(place)]
+        driver = next((_DRIVERS[kind] for kind in kinds if kind in _DRIVERS), "nvidia")
+        return PciGpu(bus_id, driver, is_dead="off_bus" in kinds)

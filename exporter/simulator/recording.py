@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from exporter import __version__
-from exporter.collect.snapshot import Snapshot, State
+from exporter.collect.snapshot import Snapshot
+from exporter.collect.states import State
 from exporter.fields.sources import Own
 from exporter.host.machine import Machine
 from exporter.nvml.messages import DriverError
@@ -19,6 +20,7 @@ _DRIVER_FAULTS = {
     DriverError.NO_PERMISSION: "denied",
     DriverError.CRASHED: "load_crash",
     DriverError.HUNG: "load_hang",
+    DriverError.RELEASED: "driver_not_loaded",
     DriverError.UNKNOWN: "init_fails",
 }
 # `degraded` needs none: the recorded answers make it so.
@@ -28,7 +30,8 @@ _GPU_FAULTS = {
     State.NO_PERMISSION: "denied",
     State.HUNG: "block",
     State.CRASHED: "crash",
-    State.MISSING: "unlisted",
+    State.MISSING: "off_bus",
+    State.PASSTHROUGH: "passthrough",
 }
 _REPLAYED_BY_CODE = (
     "SystemGetProcessName",
@@ -44,7 +47,7 @@ _UNKNOWN_DRIVER = "999.0"  # newer than any, so that no function is taken to be 
 def node_file(snapshot: Snapshot, machine: Machine) -> str:
     system: dict[str, Any] = {}
     gpus, faults = [], []
-    for place, gpu in enumerate(snapshot.gpus):
+    for place, gpu in enumerate(snapshot.gpus and snapshot.every_gpu):
         bus_id = gpu.identity.bus_id or f"0000FFFF:{place:02X}:00.0"
         transcript = gpu.answers.get(Own.TRANSCRIPT, {})
         answers = _masked(transcript.get(None, {}), made_up_uuid(bus_id))

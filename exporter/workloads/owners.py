@@ -11,3 +11,11 @@ class PodOwner(NamedTuple):
 
 
 PodsByUuid: TypeAlias = Mapping[str, PodOwner]
+Offered: TypeAlias = frozenset[str]  # device ids
+
+
+class Allocations(NamedTuple):
+    """What the kubelet knows."""
+
+    pods: PodsByUuid
+    offered: Offered | None  # None until it has offered an NVIDIA resource

@@ -1,0 +1,111 @@
+"""All that is known of one GPU, and its snapshot. Nothing here deals with processes."""
+
+import time
+
+from exporter.collect.condition import CORE, Condition
+from exporter.collect.history import History
+from exporter.collect.snapshot import GpuSnapshot, Identity
+from exporter.collect.states import NOT_FAULTS, State, Status
+from exporter.collect.timing import Timing
+from exporter.fields.sources import PENDING, Answers, Failure, Own
+from exporter.health.checks import judge
+from exporter.health.evidence import Evidence
+from exporter.health.verdict import Verdict
+from exporter.health.vitals import NO_VITALS, vitals_of
+from exporter.host.pci import PciGpu
+from exporter.nvml.messages import Reading
+
+# The driver keeps a GPU in these until it is reset or bound anew.
+OUT_OF_REACH = (State.LOST, State.RESET_REQUIRED, State.MISSING)
+
+
+class Record:
+    def __init__(self, identity: Identity, timing: Timing) -> None:
+        self.identity = identity
+        self.status = Status(State.STARTING)
+        self.reading: Reading | None = None
+        self.tried = False  # the first attempt to read it has ended
+        self.condition, self.history = Condition(), History(timing)
+        self._vitals = NO_VITALS
+        self._readings = 0
+        self._last_whole: Answers = {}
+        self._mig_uuids: frozenset[str] = frozenset()
+        self._last_success: float | None = None
+        self._driver_version: str | None = None
+        self._was_out_of_reach = False
+        self._pci: PciGpu | None = None
+        self._judged: tuple[Evidence | None, dict[str, Verdict]] = None, {}
+
+    def withdraw(self, status: Status) -> None:
+        self.status, self.reading, self.tried = status, None, True
+        self._was_out_of_reach |= status.state in OUT_OF_REACH
+
+    def take(self, reading: Reading, now: float) -> None:
+        self.reading, self._vitals = reading, vitals_of(reading.answers)
+        self._readings += 1
+        self._note_driver(self._vitals.driver_version)
+        status = self.condition.judge(reading)
+        if status or self.status.state not in (State.OK, State.DEGRADED):
+            self.status = status or Status(State.STARTING)
+        state = self.status.state
+        self.tried |= state is not State.STARTING
+
+        if state is State.OK and self._was_out_of_reach:
+            self.history.note_reset()
+        self._was_out_of_reach = state in OUT_OF_REACH or (
+            self._was_out_of_reach and state is not State.OK
+        )
+        self.history.note_reading(self._vitals, now)
+        if state is State.OK or not self._last_whole:
+            self._last_whole = reading.answers
+            self._mig_uuids = frozenset(u for part in reading.instances for u in part.uuids)
+        if any(not isinstance(reading.answers.get(s, PENDING), Failure) for s in CORE):
+            self._last_success = time.time()
+
+    def note_bus(self, pci: PciGpu | None) -> None:
+        """None while it is not on the bus, or there is none to look at."""
+        if pci and pci.is_bound and self._pci and not self._pci.is_bound:
+            self.history.note_reset()
+        self._pci = pci
+
+    def snapshot(
+        self, now: float, *, driver_hung: bool, kernel_log: bool, restarts: int | None = None
+    ) -> GpuSnapshot:
+        reading = self.reading
+        answers = reading.answers if reading else {}
+        evidence = Evidence(
+            status=self.status,
+            vitals=self._vitals if reading else NO_VITALS,
+            trend=self.history.trends.current,
+            xids=self.history.xids.suspicions(now),
+            watching_xids=answers.get(Own.XID_WATCH) == 1
+            or (kernel_log and self.status.state not in NOT_FAULTS and bool(self.identity.bus_id)),
+            model=self.identity.model or "",
+            unbound=bool(self._pci and not self._pci.is_bound and not self._pci.is_dead),
+            driver_hung=driver_hung,
+        )
+        if evidence != self._judged[0]:
+            self._judged = evidence, judge(evidence)
+        return GpuSnapshot(
+            identity=self.identity,
+            status=self.status,
+            past=self.history.past(now),
+            health=self._judged[1],
+            watching_xids=evidence.watching_xids,
+            answers=answers,
+            vitals=evidence.vitals,
+            instances=reading.instances if reading else (),
+            mig_uuids=self._mig_uuids,
+            last_whole=self._last_whole,
+            chart=self.history.chart,
+            last_success=self._last_success,
+            read_duration=reading.duration if reading else None,
+            readings=self._readings,
+            restarts=restarts,
+        )
+
+    def _note_driver(self, version: str | None) -> None:
+        if version and self._driver_version not in (None, version):
+            self.condition = Condition()  # another driver may rightly support other things
+            self.history.note_reset()
+        self._driver_version = version or self._driver_version

@@ -1,0 +1,18 @@
+"""What the flags say about collecting."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from exporter.collect.census import Expected
+from exporter.collect.timing import Timing
+from exporter.fields.devices import Devices
+
+
+@dataclass(frozen=True, slots=True)
+class CollectSettings:
+    timing: Timing
+    devices: Devices = field(default_factory=Devices)
+    expected: Expected = None
+    release_file: Path | None = None
+    kernel_log: Path | None = None
+    kernel_log_required: bool = False  # it was asked for, so unreadable is down rather than off

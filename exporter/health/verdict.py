@@ -1,0 +1,49 @@
+"""What a check concludes."""
+
+from collections.abc import Iterable
+from enum import IntEnum, StrEnum
+from typing import NamedTuple
+
+
+class Level(IntEnum):
+    PASS = 0
+    WARN = 1
+    FAIL = 2
+
+
+class Action(StrEnum):
+    """From the mildest to the gravest."""
+
+    NONE = "none"
+    RESTART_APP = "restart_app"
+    RESET_GPU = "reset_gpu"
+    REBOOT_NODE = "reboot_node"
+    CONTACT_SUPPORT = "contact_support"
+
+
+class Verdict(NamedTuple):
+    level: Level
+    reason: str = ""  # a short code, fit for a label
+    message: str = ""
+    action: Action = Action.NONE
+
+
+PASS = Verdict(Level.PASS)
+
+WHAT_TO_DO = {
+    Action.NONE: "",
+    Action.RESTART_APP: "Restart the job that was running on it.",
+    Action.RESET_GPU: (
+        "Stop all that uses it (the exporter lets go on --release-file), then run "
+        "`nvidia-smi -r -i ADDRESS`. Where that is impossible, reboot the node."
+    ),
+    Action.REBOOT_NODE: "Drain and reboot the node.",
+    Action.CONTACT_SUPPORT: (
+        "Take it out of service, run nvidia-bug-report.sh, and contact the hardware's vendor."
+    ),
+}
+
+
+def gravest(verdicts: Iterable[Verdict]) -> Verdict | None:
+    order = list(Action)
+    return max(verdicts, key=lambda v: (v.level, order.index(v.action)), default=None)

@@ -1,0 +1,86 @@
+"""Follow the kernel's log without ever waiting: /dev/kmsg, a FIFO or a plain file."""
+
+import os
+import stat
+from pathlib import Path
+
+_CHUNK = 1 << 16
+_READS_AT_ONCE = 512  # /dev/kmsg gives one record a read
+_PAST_BYTES = 4 << 20  # of a plain file, how much of what was already there to look at
+_LONGEST_LINE = 8192
+
+
+class KernelLog:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._descriptor: int | None = None
+        self._partial = b""
+        self._was_absent = False
+
+    @property
+    def is_open(self) -> bool:
+        return self._descriptor is not None
+
+    def open(self) -> list[str]:
+        """Returns the lines from before we could have seen them. Raises OSError."""
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        except FileNotFoundError:
+            self._was_absent = True
+            raise
+        self._descriptor, self._partial = descriptor, b""
+        status = os.fstat(descriptor)
+        all_new = stat.S_ISFIFO(status.st_mode) or (
+            self._was_absent and stat.S_ISREG(status.st_mode)
+        )
+        self._was_absent = False
+        if all_new:
+            return []
+        if stat.S_ISREG(status.st_mode):
+            os.lseek(descriptor, max(0, status.st_size - _PAST_BYTES), os.SEEK_SET)
+        return self._lines(reads=1 << 18 if stat.S_ISCHR(status.st_mode) else _READS_AT_ONCE)
+
+    def read(self) -> list[str]:
+        """The lines that have arrived. Raises OSError, and is then closed."""
+        lines = self._lines(_READS_AT_ONCE)
+        if not lines and self._was_rotated():
+            self.close()
+            self._was_absent = True
+            self.open()
+        return lines
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _lines(self, reads: int) -> list[str]:
+        assert self._descriptor is not None
+        lines: list[str] = []
+        for _ in range(reads):
+            try:
+                data = os.read(self._descriptor, _CHUNK)
+            except BlockingIOError:
+                break
+            except BrokenPipeError:  # the ring was overrun; the next read goes on from its start
+                continue
+            except OSError:
+                self.close()
+                raise
+            if not data:
+                break
+            *whole, partial = (self._partial + data).split(b"\n")
+            self._partial = partial[:_LONGEST_LINE]
+            lines += [line.decode(errors="replace") for line in whole if b"NVRM" in line]
+        return lines
+
+    def _was_rotated(self) -> bool:
+        assert self._descriptor is not None
+        ours = os.fstat(self._descriptor)
+        if not stat.S_ISREG(ours.st_mode):
+            return False
+        try:
+            replaced = not os.path.samestat(ours, self.path.stat())
+        except OSError:
+            return True
+        return replaced or ours.st_size < os.lseek(self._descriptor, 0, os.SEEK_CUR)

@@ -1,0 +1,49 @@
+"""Xids, as the driver writes them to the kernel's log."""
+
+import re
+from typing import NamedTuple
+
+from exporter.host.pci import nvml_spelling
+
+_RECORD = re.compile(r"(\d{1,5}),\d+,\d+,[^;]*;")  # of /dev/kmsg
+# Or the start of a line as dmesg, syslog or journalctl show it. The driver's words must come
+# first, since other messages quote text that any user can choose.
+_SHOWN = re.compile(r"(?:<\d+>)?(?:[\w :.+-]{0,120}? kernel: )?(?:\[[^\]]{0,40}\] ?)?")
+_XID = re.compile(
+    r"NVRM: Xid \((?:PCI:)?(?P<address>[0-9a-fA-F:.]{1,20})"
+    r"(?: GPU-I:(?P<instance>\d{1,4}))?(?: GPU-CI:\d{1,4})?\): (?P<code>\d{1,4})\b(?P<text>.*)",
+    re.ASCII,
+)
+_PROCESS = re.compile(r"^, pid=[^,]*, name=[^,]*,")  # the name is the user's to choose
+_GRAVITY = re.compile(r"\b(Nonfatal|Fatal)\b")
+_ADVICE = re.compile(r"to 0x([0-9a-fA-F]{1,8}) \([^)]*\)\s*$")
+_GRADED = range(144, 151)
+_ADVICE_CHANGED = 154
+_FIRST_USER_PRIORITY = 8
+
+
+class XidLine(NamedTuple):
+    bus_id: str
+    code: int
+    instance: int | None = None
+    fatal: bool | None = None  # for the codes whose line says
+    advice: int | None = None  # the driver's new recovery action
+
+
+def parse(line: str) -> XidLine | None:
+    if (record := _RECORD.match(line)) and int(record[1]) >= _FIRST_USER_PRIORITY:
+        return None  # written by a program, not by the kernel
+    prefix = record or _SHOWN.match(line)
+    found = _XID.match(line, prefix.end() if prefix else 0)
+    if not found or not (bus_id := nvml_spelling(found["address"])):
+        return None
+    code, text = int(found["code"]), _PROCESS.sub("", found["text"], count=1)
+    gravity = _GRAVITY.search(text) if code in _GRADED else None
+    advice = _ADVICE.search(text) if code == _ADVICE_CHANGED else None
+    return XidLine(
+        bus_id,
+        code,
+        instance=int(found["instance"]) if found["instance"] else None,
+        fatal=gravity[1] == "Fatal" if gravity else None,
+        advice=int(advice[1], 16) if advice else None,
+    )
