@@ -115,6 +115,7 @@ def test_a_reading_makes_each_call_once_and_the_unsupported_ones_rarely(start, c
     exporter.process.wait(5)
 
     calls = Counter(function for _, _, function in c_library.calls())
+    calls["nvmlDeviceGetFieldValues"] -= 1  # the link count, which is unsupported
     readings = calls["nvmlDeviceGetTemperature"]
     assert readings > 5
     for function, each in {
