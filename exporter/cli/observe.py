@@ -2,33 +2,67 @@
 
 import asyncio
 import contextlib
+import os
+import sys
+import time
 from collections.abc import Iterable
+from dataclasses import replace
 
 from exporter.cli.node import Target
-from exporter.collect.collector import Collector
-from exporter.collect.snapshot import Snapshot
+from exporter.collect.snapshot import GpuSnapshot, Snapshot
+from exporter.collect.states import State, Status
 from exporter.fields.sources import Source
 
 _INTERVAL = 1.0
 _READINGS = 2  # rates need two samples, and `degraded` two failures
+_POLL_SECONDS = 0.05
 
 
 async def observe(target: Target, sources: Iterable[Source] = ()) -> Snapshot:
+    """The first snapshot in which every GPU has been read often enough, or cannot be.
+
+    The timeouts bound single calls, and a reading is many. So there is also a deadline, at
+    which a GPU that still owes its reading counts as hung.
+    """
+    allowed = target.flags.init_timeout + _READINGS * (_INTERVAL + target.flags.read_timeout)
+    deadline = time.monotonic() + allowed
     collector = target.collector(_INTERVAL, sources)
     running = asyncio.create_task(collector.run())
     try:
-        return await _settled(collector)
+        while True:
+            snapshot = collector.snapshot()
+            settled = snapshot.ready and all(map(_is_settled, snapshot.gpus))
+            if settled or running.done():
+                return snapshot
+            if time.monotonic() >= deadline:
+                return replace(snapshot, gpus=tuple(_given_up(g, allowed) for g in snapshot.gpus))
+            await asyncio.sleep(_POLL_SECONDS)
     finally:
         running.cancel()
         with contextlib.suppress(asyncio.CancelledError):
-            await running
+            await running  # raises whatever ended it early
 
 
-async def _settled(collector: Collector) -> Snapshot:
-    """The first snapshot in which every GPU has been read often enough, or cannot be."""
-    while True:
-        snapshot = collector.snapshot()
-        done = all(gpu.readings >= _READINGS or not gpu.answers for gpu in snapshot.gpus)
-        if snapshot.ready and done:
-            return snapshot
-        await asyncio.sleep(0.05)
+def _is_settled(gpu: GpuSnapshot) -> bool:
+    return gpu.readings >= _READINGS if gpu.answers else gpu.status.state is not State.OK
+
+
+def _given_up(gpu: GpuSnapshot, seconds: float) -> GpuSnapshot:
+    if gpu.answers or gpu.status not in (Status(State.STARTING), Status(State.OK)):
+        return gpu
+    return replace(gpu, status=Status(State.HUNG, f"its readings took over {seconds:g} s"))
+
+
+def keep_output_from_workers(*, debug: bool) -> None:
+    """Move our output to descriptors that no child inherits. Call it before logging is set up.
+
+    A worker stuck in the kernel outlives us, and whoever reads our pipe would wait for it.
+    With `debug`, workers keep standard error.
+    """
+    null = os.open(os.devnull, os.O_WRONLY)
+    for name in ("stdout",) if debug else ("stdout", "stderr"):
+        if stream := getattr(sys, name):
+            private = os.dup(stream.fileno())
+            setattr(sys, name, os.fdopen(private, "w", 1, stream.encoding, "backslashreplace"))
+            os.dup2(null, stream.fileno())
+    os.close(null)

@@ -6,6 +6,7 @@ import pkgutil
 import shlex
 import signal
 import sys
+import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,6 +19,7 @@ from exporter.cli.types import remarks
 from exporter.errors import ConfigError
 
 _ALIAS = "dcgm-exporter"
+_ERROR_STATUS = {"doctor": 2}  # where 1 means something milder
 
 
 class _Commands(click.Group):
@@ -107,7 +109,17 @@ def run(on_hangup: object) -> NoReturn:
         _fail(str(error))
     except click.Abort:
         sys.exit(128 + signal.SIGINT)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(_error_status())
 
 
 def _fail(message: str) -> NoReturn:
-    sys.exit(f"nvml-exporter: {logs.one_line(message)}")
+    click.echo(f"nvml-exporter: {logs.one_line(message)}", err=True)
+    sys.exit(_error_status())
+
+
+def _error_status() -> int:
+    """From the raw words, since the error may be that they cannot be parsed."""
+    names = cli.list_commands(click.Context(cli))
+    return _ERROR_STATUS.get(next((word for word in sys.argv[1:] if word in names), ""), 1)

@@ -1,10 +1,14 @@
 """The machine around the driver: the real one, or a simulated node's."""
 
+import glob
 import os
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from exporter.host import pci
+
+CONTROL_DEVICE = "/dev/nvidiactl"
+DeviceFiles: TypeAlias = dict[str, bool]  # those that exist, and whether this user may use each
 
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
 _CONTAINER_VARIABLES = ("KUBERNETES_SERVICE_HOST", "container")
@@ -14,6 +18,8 @@ class Machine(Protocol):
     def pci_gpus(self) -> tuple[pci.PciGpu, ...] | None: ...
 
     def in_container(self) -> bool: ...
+
+    def device_files(self) -> DeviceFiles: ...
 
 
 class ThisMachine:
@@ -27,3 +33,8 @@ class ThisMachine:
         return any(map(os.path.exists, _CONTAINER_FILES)) or any(
             map(os.environ.get, _CONTAINER_VARIABLES)
         )
+
+    def device_files(self) -> DeviceFiles:
+        """None is opened, since that can wake a GPU or wait for a hung driver."""
+        paths = glob.glob(CONTROL_DEVICE) + sorted(glob.glob("/dev/nvidia[0-9]*"))
+        return {path: os.access(path, os.R_OK | os.W_OK) for path in paths}

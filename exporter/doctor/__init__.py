@@ -1,0 +1,1 @@
+"""One look at a node, turned into findings. Only `kubelet` talks to anything."""

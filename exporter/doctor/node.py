@@ -1,0 +1,135 @@
+"""The checks of what lies between a program and the GPUs. None means that it cannot be judged."""
+
+from collections.abc import Iterator
+
+from exporter.collect.advice import FOR_DRIVER
+from exporter.doctor.finding import Finding, Look
+from exporter.health.verdict import Action, Level
+from exporter.host.machine import CONTROL_DEVICE
+from exporter.nvml.messages import DriverError
+
+# Each fault is told once, by the check of the layer where it lies.
+_FAULTS = {
+    DriverError.NO_CONTAINER_RUNTIME: ("container_runtime", "NVIDIA's runtime is not in use"),
+    DriverError.LIBRARY_NOT_FOUND: ("library", "NVML cannot be loaded"),
+    DriverError.NO_PERMISSION: ("permissions", "the driver refuses this user"),
+    DriverError.DRIVER_NOT_LOADED: ("driver", "the kernel module is not loaded"),
+    DriverError.VERSION_MISMATCH: ("driver", "the library does not match the kernel module"),
+    DriverError.CRASHED: ("driver", "NVML crashed"),
+    DriverError.HUNG: ("driver", "the driver is hung"),
+    DriverError.STARTING: ("driver", "no GPU gave a whole reading in time"),
+    DriverError.RELEASED: ("driver", "the release file exists, so no GPU was examined"),
+    DriverError.UNKNOWN: ("driver", "NVML does not start"),
+}
+_FIXES = FOR_DRIVER | {  # the exporter's own texts count on its trying again
+    DriverError.CRASHED: (
+        "Check whether nvidia-smi crashes too. If it recurs, reinstall or change the driver."
+    ),
+    DriverError.STARTING: FOR_DRIVER[DriverError.HUNG],
+}
+_ANSWERS_OF_THE_LIBRARY = (
+    DriverError.NO_PERMISSION,
+    DriverError.DRIVER_NOT_LOADED,
+    DriverError.VERSION_MISMATCH,
+    DriverError.UNKNOWN,
+)
+
+
+def _library_loads(look: Look) -> bool:
+    fault = look.snapshot.fault
+    return fault is None or fault.reason in _ANSWERS_OF_THE_LIBRARY or bool(look.snapshot.gpus)
+
+
+def _container_runtime(look: Look) -> Finding | None:
+    if not look.in_container:
+        return Finding("container_runtime", Level.PASS, "not in a container")
+    if _library_loads(look) and CONTROL_DEVICE in look.device_files:
+        return Finding("container_runtime", Level.PASS, "this container was given the driver")
+    return None
+
+
+def _library(look: Look) -> Finding | None:
+    return Finding("library", Level.PASS, "NVML loads") if _library_loads(look) else None
+
+
+def _device_files(look: Look) -> Finding | None:
+    if CONTROL_DEVICE in look.device_files:
+        message = f"{CONTROL_DEVICE} and {len(look.device_files) - 1} for GPUs"
+        return Finding("device_files", Level.PASS, message)
+    if look.snapshot.fault is None:  # as in WSL 2
+        return Finding("device_files", Level.PASS, f"NVML works without {CONTROL_DEVICE}")
+    if not _library_loads(look):
+        return None  # they are made when NVML first starts
+    fix = "Run nvidia-smi as root on the host, which makes it. Recreate a container after that."
+    return Finding("device_files", Level.FAIL, f"there is no {CONTROL_DEVICE}", "absent", fix)
+
+
+def _permissions(look: Look) -> Finding | None:
+    if barred := [path for path, usable in look.device_files.items() if not usable]:
+        message = f"this user may not read and write {', '.join(barred)}"
+        fix = _FIXES[DriverError.NO_PERMISSION]
+        return Finding("permissions", Level.WARN, message, "no_permission", fix)
+    if look.device_files:
+        return Finding("permissions", Level.PASS, "this user may use the device files")
+    return None
+
+
+def _driver(look: Look) -> Finding | None:
+    if look.snapshot.fault:
+        return None
+    version = next(filter(None, (gpu.vitals.driver_version for gpu in look.snapshot.gpus)), None)
+    return Finding("driver", Level.PASS, f"version {version}" if version else "it answers")
+
+
+def _kernel_log(look: Look) -> Finding | None:
+    if (up := look.snapshot.sources.get("kernel_log")) is None:
+        return None
+    if up:
+        return Finding("kernel_log", Level.PASS, "it was searched for Xids")
+    fix = "Check the path in --kmsg. Reading /dev/kmsg needs the device, and usually CAP_SYSLOG."
+    return Finding("kernel_log", Level.WARN, "it cannot be read", "unreadable", fix)
+
+
+def _gpu_count(look: Look) -> Finding | None:
+    counts = look.snapshot.counts
+    if "nvml" not in counts:
+        return None
+    layers = {"pci": "on the PCI bus", "nvml": "in NVML", "expected": "expected"}
+    message = ", ".join(f"{counts[key]} {where}" for key, where in layers.items() if key in counts)
+    if counts["nvml"]:  # a shortfall is told by the GPUs that are missing
+        return Finding("gpu_count", Level.PASS, message)
+    fix = "Check `lspci -k` and `dmesg`. In a container, check which GPUs it was given."
+    return Finding("gpu_count", Level.FAIL, f"the driver has no GPU: {message}", "no_gpus", fix)
+
+
+_CHECKS = {
+    "container_runtime": _container_runtime,
+    "library": _library,
+    "device_files": _device_files,
+    "permissions": _permissions,
+    "driver": _driver,
+    "kernel_log": _kernel_log,
+    "gpu_count": _gpu_count,
+}
+
+
+def _fault(look: Look) -> Finding | None:
+    if not look.snapshot.fault:
+        return None
+    reason, detail = look.snapshot.fault
+    check, what = _FAULTS[reason]
+    return Finding(
+        check,
+        Level.WARN if reason is DriverError.RELEASED else Level.FAIL,
+        f"{what}: {detail}" if detail else what,
+        reason,
+        _FIXES[reason],
+        Action.REBOOT_NODE if reason is DriverError.HUNG else Action.NONE,
+    )
+
+
+def findings(look: Look) -> Iterator[Finding]:
+    fault = _fault(look)
+    for name, check in _CHECKS.items():
+        if finding := fault if fault and fault.check == name else check(look):
+            yield finding
