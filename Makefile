@@ -12,7 +12,7 @@ run: .venv/installed  ## Serve this machine's GPUs on :9400
 test: .venv/installed-dev  ## Everything that needs only Python and gcc
 	$(BIN)/pytest -n 6 --dist worksteal $(ARGS)
 
-e2e: .venv/installed-dev  ## Against real servers, which it downloads from Debian
+e2e: .venv/installed-dev  ## Against real servers, which it downloads from Debian, and the chromium on PATH
 	tests/e2e/install-servers build/servers
 	$(BIN)/pytest tests/e2e $(ARGS)
 

@@ -37,7 +37,8 @@ class Body:
 
 class Page:
     def __init__(self, facts: Callable[[], Facts], view: View, *, simulated: bool) -> None:
-        self.facts, self._view, self._simulated = facts, view, simulated
+        self.facts, self._view, self.simulated = facts, view, simulated
+        self.host = next((name for _, name in view.labels.host), None)
         self._made_from: Facts | None = None
         self._body = Body(b"")
 
@@ -58,5 +59,5 @@ class Page:
             facts.plan,
             facts.sources,
             facts.usage,
-            simulated=self._simulated,
+            simulated=self.simulated,
         )

@@ -1,0 +1,162 @@
+"""The body of /api/v1/gpus, prepared once per change. docs/web.md describes it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+from exporter import __version__
+from exporter.collect import advice
+from exporter.collect.snapshot import Event, GpuSnapshot, Identity, Point, Snapshot
+from exporter.fields.xids import describe
+from exporter.health.verdict import WHAT_TO_DO, Action, Level, Verdict, gravest
+from exporter.health.vitals import Vitals, vitals_of
+from exporter.metrics.page import Body, Facts, Page
+from exporter.workloads import device_ids
+
+Json: TypeAlias = dict[str, Any]
+
+_LEVELS = [level.name.lower() for level in Level]
+
+
+class Report:
+    def __init__(self, page: Page) -> None:
+        self._page = page
+        self._made_from: Facts | None = None
+        self._body = Body(b"")
+
+    def body(self) -> Body:
+        if (facts := self._page.facts()) != self._made_from:
+            about = {
+                "version": __version__,
+                "host": self._page.host,
+                "simulated": self._page.simulated,
+            }
+            self._body = Body(json.dumps(about | _node(facts), separators=(",", ":")).encode())
+            self._made_from = facts
+        return self._body
+
+
+def _node(facts: Facts) -> Json:
+    snapshot, counts, offered = facts.snapshot, facts.snapshot.counts, None
+    if facts.offered is not None:
+        offered, total = device_ids.offered(facts.offered, snapshot.gpus)
+        counts = counts | {"kubelet": total}
+
+    gpus = []
+    for gpu in snapshot.every_gpu:
+        allocatable = None
+        if offered is not None and gpu.identity.uuid:
+            allocatable = gpu.identity.number in offered
+        gpus.append(_gpu(gpu) | {"allocatable": allocatable, "owners": [*_owners(gpu, facts)]})
+    return {
+        "driver": _driver(snapshot),
+        "counts": counts,
+        "sources": dict(facts.sources),
+        "findings": _findings(snapshot),
+        "gpus": gpus,
+        "events": [_event(event) for event in reversed(snapshot.events)],
+    }
+
+
+def _owners(gpu: GpuSnapshot, facts: Facts) -> Iterator[Json]:
+    parts = {uuid: {"instance": part.id} for part in gpu.instances for uuid in part.uuids}
+    for uuid in (gpu.identity.uuid or "", *sorted(gpu.mig_uuids.union(parts))):
+        if pod := facts.pods.get(uuid):
+            owner = {"scheduler": "kubernetes", "workload": pod.pod, **pod._asdict()}
+            yield owner | parts.get(uuid, {})
+
+
+def _driver(snapshot: Snapshot) -> Json:
+    fault = snapshot.fault
+    versions = (gpu.vitals.driver_version for gpu in snapshot.gpus)
+    error = fault and {**fault._asdict(), "advice": advice.FOR_DRIVER.get(fault.reason, "")}
+    return {"up": fault is None, "version": next(filter(None, versions), None), "error": error}
+
+
+def _findings(snapshot: Snapshot) -> list[Json]:
+    """The gravest verdict of each GPU that does not pass, from the gravest down."""
+    found = [
+        (gpu, verdict)
+        for gpu in snapshot.every_gpu
+        if (verdict := gravest(gpu.health.values())) and verdict.level is not Level.PASS
+    ]
+    found.sort(key=lambda pair: (pair[1].level, list(Action).index(pair[1].action)), reverse=True)
+    return [_which(gpu.identity) | _verdict(gpu, verdict) for gpu, verdict in found]
+
+
+def _gpu(gpu: GpuSnapshot) -> Json:
+    worst = gravest(gpu.health.values())
+    vitals = gpu.vitals
+    now = Point(0, vitals.utilisation, vitals.memory_used_mib, vitals.watts, vitals.temperature)
+    points = [_readings(point) for point in gpu.chart]
+    return {
+        **_which(gpu.identity),
+        "uuid": gpu.identity.uuid,
+        "model": gpu.identity.model,
+        "state": gpu.status.state,
+        "detail": gpu.status.detail,
+        "last_success": gpu.last_success and round(gpu.last_success, 3),
+        "verdict": worst and _verdict(gpu, worst),
+        "checks": {check: _verdict(gpu, verdict) for check, verdict in gpu.health.items()},
+        "readings": _readings(now) | _memory(vitals),
+        "chart": {
+            "time": [round(point.time, 3) for point in gpu.chart],
+            **{name: [point[name] for point in points] for name in _readings(now)},
+        },
+        "instances": [
+            {"id": part.id, "profile": part.profile, **_memory(vitals_of(part.answers))}
+            for part in sorted(gpu.instances, key=lambda part: part.id)
+        ],
+        "xids": [
+            {
+                **xid._asdict(),
+                "name": describe(xid.code).name,
+                "count": count.times,
+                "time": round(count.latest, 3),
+            }
+            for xid, count in reversed(gpu.past.xids.items())
+        ],
+    }
+
+
+def _verdict(gpu: GpuSnapshot, verdict: Verdict) -> Json:
+    state, what_to_do = gpu.status.state, WHAT_TO_DO[verdict.action]
+    if verdict.reason == f"gpu_{state}":
+        what_to_do = advice.FOR_GPU[state]
+    return verdict._asdict() | {
+        "level": _LEVELS[verdict.level],
+        "advice": what_to_do.replace("ADDRESS", gpu.identity.bus_id or str(gpu.identity.number)),
+    }
+
+
+def _event(event: Event) -> Json:
+    return {
+        "time": round(event.time, 3),
+        "level": "info" if event.level is Level.PASS else _LEVELS[event.level],
+        **_which(event.gpu or Identity(None)),
+        "text": event.text,
+    }
+
+
+def _which(identity: Identity) -> Json:
+    return {"gpu": identity.number, "pci_bus_id": identity.bus_id}
+
+
+def _readings(point: Point) -> Json:
+    return {
+        "utilization_ratio": None if point.utilisation is None else point.utilisation / 100,
+        "memory_used_bytes": _bytes(point.memory_used_mib),
+        "power_watts": point.watts,
+        "temperature_celsius": point.temperature,
+    }
+
+
+def _memory(vitals: Vitals) -> Json:
+    return {
+        "memory_used_bytes": _bytes(vitals.memory_used_mib),
+        "memory_total_bytes": _bytes(vitals.memory_total_mib),
+    }
+
+
+def _bytes(mib: int | None) -> int | None:
+    return None if mib is None else mib * 2**20
