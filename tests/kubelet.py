@@ -28,6 +28,7 @@ class Kubelet:
     def __init__(self, path):
         self.path = path
         self.pods = []
+        self.offered = {}  # device ids, by resource
         self.refusal = None
         self.lists = 0
         self.answering = threading.Event()
@@ -35,7 +36,8 @@ class Kubelet:
         self._server = None
 
     def start(self):
-        methods = {"List": grpc.unary_unary_rpc_method_handler(self._list)}
+        handlers = {"List": self._list, "GetAllocatableResources": self._allocatable}
+        methods = {name: grpc.unary_unary_rpc_method_handler(h) for name, h in handlers.items()}
         service = grpc.method_handlers_generic_handler("v1.PodResourcesLister", methods)
         self._server = grpc.server(ThreadPoolExecutor(4), handlers=[service])
         self._server.add_insecure_port(f"unix://{self.path}")
@@ -46,6 +48,10 @@ class Kubelet:
         if self._server:
             self._server.stop(0).wait()
             self._server = None
+
+    def _allocatable(self, _request, _context):
+        offers = ((resource, id_) for resource, ids in self.offered.items() for id_ in ids)
+        return b"".join(_field(1, _field(1, resource) + _field(2, id_)) for resource, id_ in offers)
 
     def _list(self, _request, context):
         self.lists += 1

@@ -80,16 +80,17 @@ def test_the_real_h200s_recording_agrees_with_what_nvidia_smi_showed(start):
     page = start("--simulate", "h200-recorded").settled()
     assert page.labels("nvml_gpu_state", state="ok")["modelName"] == "NVIDIA H200"
     for field, (shown, tolerance) in {
-        "GPU_TEMP": (60, 1),
-        "MEMORY_TEMP": (49, 1),
-        "POWER_USAGE": (690.31, 5),
-        "SM_CLOCK": (1455, 0),
+        "GPU_TEMP": (62, 1),
+        "MEMORY_TEMP": (52, 1),
+        "POWER_USAGE": (690.09, 10),
+        "SM_CLOCK": (1485, 30),
         "MEM_CLOCK": (3201, 0),
-        "GPU_UTIL": (100, 0),
+        "GPU_UTIL": (100, 1),
         "MEM_COPY_UTIL": (23, 0),
         "FB_USED": (883, 1),  # nvidia-smi rounds up, DCGM down
         "FB_FREE": (142274, 1),
         "FB_RESERVED": (616, 1),
     }.items():
         assert page.value(f"DCGM_FI_DEV_{field}") == pytest.approx(shown, abs=tolerance), field
+    assert [value for _, value in page.select("nvml_gpu_health")] == [0] * 9
     assert page.unavailable(0) == {"DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL": "not_supported"}

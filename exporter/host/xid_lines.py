@@ -8,7 +8,8 @@ from exporter.host.pci import nvml_spelling
 _RECORD = re.compile(r"(\d{1,5}),\d+,\d+,[^;]*;")  # of /dev/kmsg
 # Or the start of a line as dmesg, syslog or journalctl show it. The driver's words must come
 # first, since other messages quote text that any user can choose.
-_SHOWN = re.compile(r"(?:<\d+>)?(?:[\w :.+-]{0,120}? kernel: )?(?:\[[^\]]{0,40}\] ?)?")
+_STAMP = r"(?:\w{3} +\d+ [\d:.]+|\d[\d:.+TZ-]+)"
+_SHOWN = re.compile(rf"(?:<\d+>)?(?:{_STAMP} \S+ kernel: )?(?:\[[^\]]{{0,40}}\] ?)?")
 _XID = re.compile(
     r"NVRM: Xid \((?:PCI:)?(?P<address>[0-9a-fA-F:.]{1,20})"
     r"(?: GPU-I:(?P<instance>\d{1,4}))?(?: GPU-CI:\d{1,4})?\): (?P<code>\d{1,4})\b(?P<text>.*)",

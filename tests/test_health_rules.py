@@ -1,0 +1,255 @@
+"""The rules, fed readings over a made-up clock: each fault, each false alarm, and what clears."""
+
+import pytest
+
+from exporter.collect.history import History
+from exporter.collect.states import State, Status
+from exporter.collect.timing import Timing
+from exporter.fields.xids import XIDS
+from exporter.health import dcgm
+from exporter.health.checks import CHECKS, judge
+from exporter.health.evidence import Evidence
+from exporter.health.vitals import Vitals
+from exporter.host.xid_lines import XidLine
+
+BUS = "00000000:1A:00.0"
+WELL = {
+    "energy": 10**9,
+    "pstate": 0,
+    "clock_reasons": 0,
+    "recovery_action": 0,
+    "uncorrectable_errors": 0,
+    "remap_failed": 0,
+    "remap_pending": 0,
+    "retirement_pending": 0,
+    "temperature": 60,
+    "max_temperature": 87,
+    "slowdown_temperature": 89,
+    "memory_temperature": 60,
+    "max_memory_temperature": 95,
+    "pcie_replays": 0,
+    "pcie_width": 16,
+    "pcie_max_generation": 5,
+    "links": {0: 1, 1: 1},
+    "link_replays": 0,
+    "link_crc_errors": 0,
+    "fabric": 3,
+    "fabric_summary": 0,
+}
+NO_LIMITS = {"max_temperature": None, "slowdown_temperature": None, "slowdown_margin": -2}
+
+
+class Story:
+    """One GPU, read every 30 s."""
+
+    def __init__(self, *readings):
+        self.history, self.now = History(Timing(30, 5, 60, 180)), 0.0
+        for changes in readings:
+            self.read(**changes)
+
+    def read(self, after=30, **changes):
+        self.now += after
+        self.vitals = Vitals(**WELL | changes)
+        self.history.note_reading(self.vitals, self.now)
+        return self
+
+    def verdicts(self, **context):
+        xids = self.history.xids.suspicions(self.now)
+        return judge(
+            Evidence(vitals=self.vitals, trend=self.history.trends.current, xids=xids, **context)
+        )
+
+    def findings(self, **context):
+        found = self.verdicts(**context).items()
+        return {check: (v.level, v.reason, v.action) for check, v in found if v.level}
+
+
+FAULTS = {
+    "ecc": ([{"uncorrectable_errors": 1}], (2, "uncorrectable_ecc", "reset_gpu")),
+    "row_remap/failed": ([{"remap_failed": 1}], (2, "row_remap_failed", "contact_support")),
+    "row_remap/unrepairable": ([{"unrepairable": 1}], (2, "row_remap_failed", "contact_support")),
+    "row_remap/pending": ([{"remap_pending": 1}], (1, "row_remap_pending", "reset_gpu")),
+    "retired_pages/pending": (
+        [{"retirement_pending": 1}],
+        (1, "page_retirement_pending", "reset_gpu"),
+    ),
+    "retired_pages/full": (
+        [{"retired_single": 60, "retired_double": 3}],
+        (2, "retired_pages_limit", "contact_support"),
+    ),
+    "recovery_action/reset": ([{"recovery_action": 1}], (2, "driver_advises_reset", "reset_gpu")),
+    "recovery_action/p2p": ([{"recovery_action": 3}], (1, "drain_p2p", "contact_support")),
+    "recovery_action/new": ([{"recovery_action": 99}], (1, "unknown_advice", "none")),
+    "slowdown/heat": ([{"clock_reasons": 0x48}] * 2, (1, "hardware_slowdown", "contact_support")),
+    "slowdown/brake": ([{"clock_reasons": 0x88}] * 2, (1, "power_brake", "contact_support")),
+    "temperature/hot": ([{"temperature": 88}], (1, "too_hot", "none")),
+    "temperature/slowing": ([{"temperature": 89}], (2, "overheating", "contact_support")),
+    "temperature/memory": ([{"memory_temperature": 96}], (1, "memory_too_hot", "none")),
+    "temperature/margin": ([NO_LIMITS | {"temperature": 88, "margin": -1}], (1, "too_hot", "none")),
+    "temperature/no margin left": (
+        [NO_LIMITS | {"temperature": 90, "margin": -3}],
+        (2, "overheating", "contact_support"),
+    ),
+    "pcie_replays/gen5": ([{"pcie_replays": 32}], (1, "pcie_replays", "contact_support")),
+    "pcie_replays/gen3": (
+        [{"pcie_replays": 9, "pcie_max_generation": 3}],
+        (1, "pcie_replays", "contact_support"),
+    ),
+    "pcie_width": ([{"pcie_width": 8}], (1, "pcie_width", "contact_support")),
+    "nvlink_down": ([{"links": {0: 1, 1: 0}}], (2, "nvlink_down", "reset_gpu")),
+    "nvlink_errors/replay": ([{"link_replays": 1}], (2, "nvlink_retries", "contact_support")),
+    "nvlink_errors/crc": ([{"link_crc_errors": 5}], (1, "nvlink_errors", "none")),
+    "nvlink_errors/storm": (
+        [{"link_crc_errors": 3000}],
+        (2, "nvlink_error_rate", "contact_support"),
+    ),
+    "fabric/failed": ([{"fabric": 4}], (2, "fabric_failed", "contact_support")),
+    "fabric/unhealthy": ([{"fabric_summary": 2}], (2, "fabric_failed", "contact_support")),
+    "fabric/limited": ([{"fabric_summary": 3}], (1, "fabric_limited", "none")),
+    "fabric/never ready": ([{"fabric": 2}] * 21, (1, "fabric_not_ready", "none")),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_raises_its_own_check_alone_and_clears_with_its_cause(name):
+    readings, expected = FAULTS[name]
+    story = Story({}, *readings)
+    assert story.findings() == {name.partition("/")[0]: expected}
+    raised = [watch for watch in dcgm.watches(story.verdicts(), readable=True) if watch.value]
+    assert [watch.value for watch in raised] == [10 * expected[0]]
+    assert story.read().findings() == {}
+
+
+FALSE_ALARMS = {
+    "lifetime and corrected errors": [{"retired_single": 10}],
+    "a blip of hardware slowdown": [{}, {"clock_reasons": 0x8}, {}, {"clock_reasons": 0x8}],
+    "blips within seconds": [{"clock_reasons": 0x40, "after": 1}] * 5,
+    "the software power cap, and idling": [{"clock_reasons": 0x1 | 0x4 | 0x20}] * 30,
+    "hot, but within this card's limit": [{"temperature": 87}],
+    "a margin of 0 on a cool card": [NO_LIMITS | {"temperature": 35, "margin": 0}],
+    "a negative margin on a cool card": [NO_LIMITS | {"temperature": 35, "margin": -5}],
+    "limits that are offsets": [{"max_temperature": 0, "slowdown_temperature": -2}],
+    "a few replays in a card's life": [{"pcie_replays": 9}] * 3,
+    "many replays, long ago": [{"pcie_replays": 10**6}] * 3,
+    "replays within what PCIe allows": [{"pcie_replays": 15 * n} for n in range(9)],
+    "the same rate, read rarely": [{"pcie_replays": 300 * n, "after": 600} for n in range(3)],
+    "a narrow slot": [{"pcie_width": 4}] * 2,
+    "lanes given up while idle": [{}, {"pcie_width": 2, "pstate": 8}],
+    "an unbridged PCIe card": [{"links": {0: 0, 1: 0}}] * 2,
+    "MIG mode turned on": [{}, {"links": None, "link_replays": None}],
+    "links training after boot": [{"links": {0: 0, 1: 0}}, {"links": {0: 1, 1: 0}}, {}],
+    "links training after a reset": [{}, {"energy": 5, "links": {0: 0, 1: 0}}],
+    "links asleep or without traffic": [{}, {"links": {0: 2, 1: 3}}],
+    "old NVLink errors": [{"link_replays": 7, "link_crc_errors": 10**6}] * 2,
+    "a counter that begins to answer": [{}, {"link_recoveries": 7}],
+    "a fabric in progress at boot": [{"fabric": 1}, {"fabric": 2}, {"fabric": 2}],
+    "no fabric, as on a single node without IMEX": [{"fabric": 0}] * 30,
+}
+
+
+@pytest.mark.parametrize("name", FALSE_ALARMS)
+def test_a_known_false_alarm_raises_nothing(name):
+    story = Story()
+    for changes in FALSE_ALARMS[name]:
+        assert story.read(**changes).findings() == {}
+
+
+def test_a_geforce_that_answers_about_rows_without_having_them_is_not_judged():
+    assert "row_remap" not in Story({"remap_pending": 1}).verdicts(model="NVIDIA GeForce RTX 4090")
+
+
+def test_a_reboot_flag_is_marked_as_the_nodes_since_every_gpu_shows_it():
+    expected = {"recovery_action": (2, "node_wide_reboot", "reboot_node")}
+    assert Story({"recovery_action": 2}).findings() == expected
+
+
+def test_a_deliberate_unbind_asks_for_no_reboot():
+    found = Story({}).findings(status=Status(State.MISSING), unbound=True)
+    assert found == {"reachable": (1, "unbound", "none")}
+
+
+def test_growth_is_forgotten_once_it_is_out_of_its_window():
+    story = Story({}, *[{"pcie_replays": 99, "link_replays": 1}] * 2)
+    assert story.findings().keys() == {"pcie_replays", "nvlink_errors"}
+    assert story.read(pcie_replays=99, link_replays=1).findings().keys() == {"nvlink_errors"}
+    assert story.read(after=600, pcie_replays=99, link_replays=1).findings() == {}
+
+
+def test_what_cannot_be_read_is_not_judged():
+    assert judge(Evidence(status=Status(State.STARTING), watching_xids=False)) == {}
+    assert Story({}).verdicts().keys() == CHECKS.keys()
+
+
+def test_no_xid_of_a_job_or_of_mere_information_marks_a_gpu():
+    story = Story({})
+    harmless = [
+        c for c, kind in XIDS.items() if kind.cause == "application" or kind.severity == "info"
+    ]
+    assert {13, 31, 43, 45} <= set(harmless)
+    for code in harmless:
+        story.history.xids.note_event(code, None, story.now)
+    assert story.findings() == {}
+
+
+@pytest.mark.parametrize("code", [48, 64, 74, 79, 95, 119, 120, 140])
+def test_a_critical_xid_stands_until_a_reset_however_long_that_takes(code):
+    story = Story({})
+    story.history.xids.note_event(code, None, story.now)
+    assert story.read(after=10**7).findings() == {"xid": (2, f"xid_{code}", XIDS[code].action)}
+    assert story.read(energy=None).findings().keys() == {"xid"}
+    assert story.read(energy=5).findings() == {}
+
+
+def test_a_warning_xid_lapses():
+    story = Story({})
+    story.history.xids.note_event(94, None, story.now)
+    assert story.read(after=599).findings() == {"xid": (1, "xid_94", "restart_app")}
+    assert story.read(after=2).findings() == {}
+
+
+def test_an_old_line_counts_only_if_a_live_reading_agrees():
+    story = Story({})
+    story.history.xids.note_old_line(XidLine(BUS, 48))
+    assert story.findings() == {}
+    assert story.findings(status=Status(State.LOST))["xid"] == (2, "xid_48", "reset_gpu")
+    assert story.read(uncorrectable_errors=1).findings().keys() == {"xid", "ecc"}
+
+
+def test_the_kernels_line_grades_an_nvlink_xid_and_carries_the_drivers_advice():
+    story = Story({"recovery_action": None})
+    xids = story.history.xids
+    xids.note_line(XidLine(BUS, 149, fatal=False), 0)
+    xids.note_event(149, None, 0)
+    assert story.findings() == {"xid": (1, "xid_149", "none")}
+    xids.note_event(145, None, 0)
+    xids.note_line(XidLine(BUS, 145, fatal=True), 0)
+    xids.note_line(XidLine(BUS, 154, advice=1), 0)
+    assert story.findings() == {
+        "xid": (2, "xid_145", "reset_gpu"),
+        "recovery_action": (2, "driver_advises_reset", "reset_gpu"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("reports", "expected"),
+    [
+        ("le", 1),
+        ("el", 1),
+        ("llee", 2),
+        ("lele", 2),
+        ("elle", 2),
+        ("lll", 3),
+        ("eee", 3),
+        ("l.e", 2),
+    ],
+)
+def test_an_xid_from_both_sources_counts_once(reports, expected):
+    """`l` is a line, `e` an event, and `.` an hour."""
+    xids, now = Story().history.xids, 0
+    for report in reports:
+        now += 3600 if report == "." else 1
+        if report == "l":
+            xids.note_line(XidLine(BUS, 13), now)
+        elif report == "e":
+            xids.note_event(13, None, now)
+    assert [count.times for count in xids.counts.values()] == [expected]
