@@ -131,9 +131,20 @@ class ServeFlags(DriverFlags):
     pod_resources_kubelet_socket: str = _flag(
         env="DCGM_POD_RESOURCES_KUBELET_SOCKET", metavar="PATH",
         default="/var/lib/kubelet/pod-resources/kubelet.sock", text="The kubelet's socket.")
+    workloads: bool = _flag(
+        env="NVML_EXPORTER_WORKLOADS", **SWITCH,
+        text="Find each GPU's owners from its processes: pods, Slurm and Nomad jobs, containers "
+             "and systemd units.")
+    procfs: Path | None = _flag(
+        env="NVML_EXPORTER_PROCFS", type=Path, metavar="DIR",
+        text="Where to look the GPUs' processes up; by default /proc.")
+    nomad_address: str | None = _flag(
+        env="NVML_EXPORTER_NOMAD_ADDRESS", metavar="URL",
+        text="The local Nomad agent, so that idle allocations have an owner too. Implies "
+             "--workloads. The token comes from NOMAD_TOKEN.")
     owner_hold: float = _flag(
         env="NVML_EXPORTER_OWNER_HOLD", type=Duration(), default="60s",
-        text="How long pod labels outlast the kubelet's last answer.")
+        text="How long owners outlast their source's last answer.")
     exit_on_driver_error: float = _flag(
         env="NVML_EXPORTER_EXIT_ON_DRIVER_ERROR", type=Duration(), default="0",
         text="Exit with status 1 once the driver has been out of reach this long, unless it is "

@@ -3,6 +3,7 @@
 import gzip
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import NamedTuple
 
 from exporter.collect.snapshot import Snapshot
@@ -11,6 +12,7 @@ from exporter.host.usage import Usage
 from exporter.metrics import counters, health, own, states
 from exporter.metrics.exposition import Family, encode
 from exporter.metrics.view import View
+from exporter.workloads.model import Holdings
 from exporter.workloads.owners import Offered, PodsByUuid
 
 
@@ -24,6 +26,7 @@ class Facts(NamedTuple):
     usage: Usage | None
     reload_ok: bool = True
     offered: Offered | None = None
+    holdings: Holdings = MappingProxyType({})
 
 
 class Body:

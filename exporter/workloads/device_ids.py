@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from exporter.collect.snapshot import GpuSnapshot
 from exporter.host.pci import nvml_spelling
+from exporter.workloads.model import Slot
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _OF_A_GPU = re.compile(rf"(?:MIG-)?(GPU-{_UUID})(?:-\d+|/\d+/\d+)?")  # HAMi's -N; MIG's old /GI/CI
@@ -38,3 +39,15 @@ def offered(device_ids: Iterable[str], gpus: Iterable[GpuSnapshot]) -> tuple[set
     ours = {numbers[name] for name in names if name in numbers}
     others = {name for name in names if name not in numbers and not name.startswith("MIG-")}
     return ours, len(ours) + len(others)
+
+
+def locate(device_id: str, gpus: Iterable[GpuSnapshot]) -> Slot | None:
+    name = _name(device_id)
+    for gpu in gpus:
+        number = gpu.identity.number or 0
+        if name in (gpu.identity.uuid, gpu.identity.bus_id, f"nvidia{gpu.identity.minor}"):
+            return Slot(number)
+        for instance in gpu.instances:
+            if name in instance.uuids:
+                return Slot(number, instance.id)
+    return None
