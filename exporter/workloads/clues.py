@@ -1,0 +1,40 @@
+"""What is known about one process, from which each scheduler's module may recognise its own."""
+
+import pwd
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from exporter.host.procfs import Cgroup
+from exporter.workloads.model import Workload
+
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+CONTAINER_ID = r"[0-9a-f]{64}"
+
+# All that is ever taken from a process's environment.
+VARIABLES = ("SLURM_JOB_ID", "NOMAD_ALLOC_ID", "NOMAD_JOB_ID", "NOMAD_NAMESPACE", "NOMAD_TASK_NAME")
+
+
+class Clues(NamedTuple):
+    cgroups: tuple[Cgroup, ...]
+    uid: int | None
+    variables: Mapping[str, str]  # the user's to forge, so the cgroups outrank them
+
+    def search(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Anywhere in any hierarchy: a cgroup namespace hides the ancestors that we share."""
+        return next(filter(None, (pattern.search(path) for _, path in self.cgroups)), None)
+
+
+Recogniser: TypeAlias = Callable[[Clues], Workload | None]
+Named: TypeAlias = Callable[[str], Workload | None]  # from an id, as its scheduler last said
+
+
+@lru_cache(maxsize=1024)
+def user_name(uid: int | None) -> str:
+    if uid is None:
+        return ""
+    try:
+        return pwd.getpwuid(uid).pw_name.encode(errors="replace").decode()
+    except (KeyError, OverflowError):
+        return str(uid)

@@ -1,0 +1,102 @@
+"""Docker and Podman: the GPUs that each container was given, and the container of a process."""
+
+import contextlib
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+
+from exporter.workloads.clues import CONTAINER_ID, Clues, Named
+from exporter.workloads.http_api import Listing, NotFoundError, get, text
+from exporter.workloads.model import Allocation, Workload
+
+# Directly below a pod, it is the kubelet's container.
+_CGROUP = re.compile(
+    rf"^(?!.*-pod[0-9a-f_]{{32,36}}\.slice/docker-).*/(?:docker[/-]|libpod-(?:payload-)?)"
+    rf"({CONTAINER_ID})"
+)
+_CDI_PREFIX = "nvidia.com/gpu="
+_VISIBLE = "NVIDIA_VISIBLE_DEVICES="
+
+
+class ContainerRuntime:
+    name = "container_runtime"
+    advice = "--container-runtime-socket must be a Docker-style API that the exporter may use."
+    timeout = 5.0
+
+    def __init__(self, socket_path: str) -> None:
+        self._path = socket_path
+        # A container's devices never change. Kept across failures, so that a slow runtime with
+        # many containers is got through in several attempts.
+        self._devices: dict[str, frozenset[str]] = {}
+
+    async def fetch(self, held: Listing | None) -> Listing:
+        connector = aiohttp.UnixConnector(self._path)
+        async with aiohttp.ClientSession("http://localhost", connector=connector) as session:
+            running = await get(session, "/containers/json", _running)
+            self._devices = {key: gpus for key, gpus in self._devices.items() if key in running}
+            for key in running.keys() - self._devices.keys():
+                with contextlib.suppress(NotFoundError):  # it has ended since
+                    path = f"/containers/{quote(key, safe='')}/json"
+                    self._devices[key] = await get(session, path, _devices)
+        given = (
+            Allocation(running[key], gpu) for key, gpus in self._devices.items() for gpu in gpus
+        )
+        return Listing(tuple(sorted(given)), running)
+
+
+def _running(containers: Any) -> dict[str, Workload]:
+    return {text(found["Id"]): _workload(_name(found)) for found in containers}
+
+
+def _name(container: Any) -> str:
+    """A linked container also has names such as /web/db."""
+    names = (text(name).removeprefix("/") for name in container.get("Names") or ())
+    return next((name for name in names if name and "/" not in name), container["Id"][:12])
+
+
+def _workload(name: str) -> Workload:
+    return Workload("container", name, container=name)
+
+
+def _devices(container: Any) -> frozenset[str]:
+    requests = (container.get("HostConfig") or {}).get("DeviceRequests") or ()
+    requested = [ids for request in requests if (ids := _requested(request)) is not None]
+    ids = [gpu for ids in requested for gpu in ids] if requested else _visible(container)
+    named = {gpu.strip() for gpu in ids} - {"", "none", "void"}
+    return frozenset(f"index:{gpu}" if gpu.isdecimal() else gpu for gpu in named)
+
+
+def _requested(request: Any) -> list[str] | None:
+    """None if it is not for NVIDIA's GPUs. A bare count does not say which, and gives none."""
+    ids = [text(gpu) for gpu in request.get("DeviceIDs") or ()]
+    driver = request.get("Driver")
+    if driver == "cdi":
+        return [gpu.removeprefix(_CDI_PREFIX) for gpu in ids if gpu.startswith(_CDI_PREFIX)] or None
+    any_gpu = not driver and any("gpu" in each for each in request.get("Capabilities") or ())
+    if driver == "nvidia" or any_gpu:
+        return ids or (["all"] if request.get("Count") == -1 else [])
+    return None
+
+
+def _visible(container: Any) -> list[str]:
+    for entry in reversed((container.get("Config") or {}).get("Env") or ()):
+        if entry.startswith(_VISIBLE):
+            ids = text(entry).removeprefix(_VISIBLE).split(",")
+            return [gpu.removeprefix(_CDI_PREFIX) for gpu in ids]
+    return []
+
+
+def container_id(clues: Clues) -> str | None:
+    return found[1] if (found := clues.search(_CGROUP)) else None
+
+
+@dataclass(frozen=True)
+class ContainerProcesses:
+    named: Named
+
+    def by_cgroup(self, clues: Clues) -> Workload | None:
+        key = container_id(clues)
+        return (self.named(key) or _workload(key[:12])) if key else None

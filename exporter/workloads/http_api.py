@@ -1,0 +1,77 @@
+"""A scheduler that is asked over HTTP, for JSON."""
+
+import json
+from collections.abc import Callable, Mapping
+from http import HTTPStatus
+from typing import Any, NamedTuple, TypeVar
+
+import aiohttp
+
+from exporter.threads import in_thread
+from exporter.workloads.model import Allocation, Workload
+from exporter.workloads.source import Poller, Source, SourceError
+
+Result = TypeVar("Result")
+
+MAX_REPLY_BYTES = 16 << 20
+
+
+class NotFoundError(SourceError):
+    pass
+
+
+class Listing(NamedTuple):
+    allocations: tuple[Allocation, ...]
+    workloads: Mapping[str, Workload]  # by the id in their processes' cgroups, GPUs or not
+
+
+class PolledScheduler:
+    def __init__(self, source: Source[Listing], period: float, hold: float) -> None:
+        self.name = source.name
+        self._poller = Poller(source, period, hold)
+
+    async def run(self) -> None:
+        await self._poller.run()
+
+    def allocations(self) -> tuple[Allocation, ...]:
+        listing = self._poller.current().answer
+        return listing.allocations if listing else ()
+
+    def sources(self) -> Mapping[str, bool]:
+        return {self.name: self._poller.current().up}
+
+    def named(self, key: str) -> Workload | None:
+        listing = self._poller.current().answer
+        return listing.workloads.get(key) if listing else None
+
+
+async def get(
+    session: aiohttp.ClientSession, path: str, read: Callable[[Any], Result], **options: Any
+) -> Result:
+    """What `read` makes of the reply. No error quotes a reply, which may hold secrets."""
+    body = bytearray()
+    try:
+        # A redirect would take our credentials to wherever it points.
+        async with session.get(path, allow_redirects=False, **options) as response:
+            if response.status != HTTPStatus.OK:
+                kind = NotFoundError if response.status == HTTPStatus.NOT_FOUND else SourceError
+                raise kind(f"status {response.status} for {path}")
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    raise SourceError(f"its reply to {path} is larger than 16 MiB")
+    except aiohttp.ClientConnectorError as error:
+        raise SourceError(str(error)) from error
+    except aiohttp.ClientError as error:
+        raise SourceError(f"its reply to {path} is broken ({type(error).__name__})") from error
+    try:
+        return await in_thread(lambda: read(json.loads(body)))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise SourceError(f"its reply to {path} is not in the expected form") from error
+
+
+def text(value: object) -> str:
+    """A JSON string, fit to be a label: JSON can hold halves of characters, and UTF-8 cannot."""
+    if not isinstance(value, str):
+        raise TypeError
+    return value.encode(errors="replace").decode()

@@ -1,0 +1,107 @@
+"""Nomad: the allocations on this node, and the task of a process."""
+
+import re
+import ssl
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+
+from exporter.workloads import containers
+from exporter.workloads.clues import UUID, Clues, Named
+from exporter.workloads.http_api import Listing, get, text
+from exporter.workloads.model import Allocation, Workload
+from exporter.workloads.source import SourceError
+
+_TASK_CGROUP = re.compile(rf"/(?P<allocation>{UUID})\.(?P<task>[^/]+?)(?:\.scope)?(?:/|$)")
+_CONTAINER_NAME = re.compile(rf"(?P<task>.+)-(?P<allocation>{UUID})")
+
+
+@dataclass(frozen=True)
+class NomadAgent:
+    address: str
+    token: str = field(repr=False)
+    tls: ssl.SSLContext | None = None
+    server_name: str | None = None
+
+    name = "nomad"
+    advice = (
+        "--nomad-address must be this node's client agent, and with ACLs NOMAD_TOKEN needs "
+        "agent:read, node:read, and read-job in every namespace."
+    )
+    timeout = 5.0
+
+    async def fetch(self, held: Listing | None) -> Listing:
+        headers = {"X-Nomad-Token": self.token} if self.token else {}
+        tls = {"ssl": self.tls, "server_hostname": self.server_name} if self.tls else {}
+        async with aiohttp.ClientSession(self.address, headers=headers) as session:
+            # Every time: an agent that lost its state comes back as another node.
+            node = await get(session, "/v1/agent/self", _node_id, **tls)
+            return await get(session, f"/v1/node/{node}/allocations", _listing, **tls)
+
+
+def _node_id(agent: Any) -> str:
+    if "client" not in agent["stats"]:
+        raise SourceError("that agent is a server only")
+    return quote(text(agent["stats"]["client"]["node_id"]), safe="")
+
+
+def _listing(allocations: Any) -> Listing:
+    held: set[Allocation] = set()
+    workloads = {}
+    for allocation in allocations or ():
+        job, namespace = text(allocation["JobID"]), text(allocation["Namespace"])
+        workloads[allocation["ID"]] = owner = Workload("nomad", job, namespace)
+        # One that was preempted is still "running" while it stops, but its GPUs are another's.
+        evicted = allocation.get("DesiredStatus") in ("stop", "evict")
+        if allocation["ClientStatus"] == "running" and not evicted:
+            held.update(
+                Allocation(owner._replace(task=task), gpu) for task, gpu in _gpus(allocation)
+            )
+    return Listing(tuple(sorted(held)), workloads)
+
+
+def _gpus(allocation: Any) -> Iterator[tuple[str, str]]:
+    tasks = (allocation.get("AllocatedResources") or {}).get("Tasks") or {}
+    for task, resources in tasks.items():
+        for device in resources.get("Devices") or ():
+            if device["Vendor"] == "nvidia":
+                yield from ((text(task), text(gpu)) for gpu in device["DeviceIDs"] or ())
+
+
+@dataclass(frozen=True)
+class NomadTasks:
+    allocation_named: Named
+    container_named: Named
+
+    def by_cgroup(self, clues: Clues) -> Workload | None:
+        if found := clues.search(_TASK_CGROUP):
+            return self._task(clues, **found.groupdict())
+        if not (container_id := containers.container_id(clues)):
+            return None
+        # The docker driver leaves no mark on the cgroup.
+        container = self.container_named(container_id)
+        if container and (found := _CONTAINER_NAME.fullmatch(container.workload)):
+            allocation = found["allocation"]
+            if self.allocation_named(allocation):
+                return self._task(clues, allocation, found["task"])
+        return self.by_environment(clues)
+
+    def by_environment(self, clues: Clues) -> Workload | None:
+        allocation = clues.variables.get("NOMAD_ALLOC_ID", "")
+        if not re.fullmatch(UUID, allocation):
+            return None
+        return self._task(clues, allocation, clues.variables.get("NOMAD_TASK_NAME", ""))
+
+    def _task(self, clues: Clues, allocation: str, task: str) -> Workload:
+        job = self.allocation_named(allocation) or _claimed(clues, allocation)
+        return job._replace(task=task)
+
+
+def _claimed(clues: Clues, allocation: str) -> Workload:
+    said = clues.variables
+    if said.get("NOMAD_ALLOC_ID") == allocation and said.get("NOMAD_JOB_ID"):
+        return Workload("nomad", said["NOMAD_JOB_ID"], said.get("NOMAD_NAMESPACE", ""))
+    return Workload("nomad", allocation)

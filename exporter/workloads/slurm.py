@@ -1,0 +1,51 @@
+"""The Slurm job of a process."""
+
+import re
+from functools import lru_cache
+
+from exporter.host.procfs import Procfs
+from exporter.workloads.clues import Clues, user_name
+from exporter.workloads.model import Workload
+
+_V1 = re.compile(r"/uid_(?P<uid>[0-9]+)/job_(?P<job>[0-9]+)(?:/|$)")
+_V2 = re.compile(r"/job_(?P<job>[0-9]+)/step_")
+_SLUID = re.compile(r"/(?P<sluid>s[0-9A-HJKMNP-TV-Z]{13})/step_")
+_STEP_DAEMON = re.compile(r"slurmstepd: \[([0-9]+)\.")
+
+
+class SlurmJobs:
+    def __init__(self, procfs: Procfs) -> None:
+        self._procfs = procfs
+        self._job_of = lru_cache(maxsize=1024)(self._ask_step_daemon)
+
+    def by_cgroup(self, clues: Clues) -> Workload | None:
+        if found := clues.search(_V1):
+            return _job(found["job"], int(found["uid"]))
+        if found := clues.search(_V2):
+            return _job(found["job"], clues.uid)
+        if found := clues.search(_SLUID):
+            sluid = found["sluid"]
+            return _job(self._job_of(sluid) or _claimed(clues) or sluid, clues.uid)
+        return None
+
+    def by_environment(self, clues: Clues) -> Workload | None:
+        """For a cluster that runs without the cgroup plugins."""
+        return _job(job, clues.uid) if (job := _claimed(clues)) else None
+
+    def _ask_step_daemon(self, sluid: str) -> str | None:
+        """A SLUID does not hold the job's id. The title of the daemon beside its tasks does."""
+        beside = re.compile(rf"/{sluid}/step_[^/]+/slurm$")
+        for pid in self._procfs.pids():
+            its_daemon = any(beside.search(path) for _, path in self._procfs.cgroups(pid))
+            if its_daemon and (found := _STEP_DAEMON.match(self._procfs.title(pid))):
+                return found[1]
+        return None
+
+
+def _claimed(clues: Clues) -> str | None:
+    job = clues.variables.get("SLURM_JOB_ID", "")
+    return job if re.fullmatch(r"[0-9]{1,10}", job) else None
+
+
+def _job(job: str, uid: int | None) -> Workload:
+    return Workload("slurm", job, user=user_name(uid))
