@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo run test e2e lint format golden fields proto clean
 
 demo: .venv/installed  ## Serve a simulated node on :9400
-	$(BIN)/nvml-exporter --simulate -c 1000 $(ARGS)
+	$(BIN)/nvml-exporter --simulate --workloads -c 1000 $(ARGS)
 
 run: .venv/installed  ## Serve this machine's GPUs on :9400
 	$(BIN)/nvml-exporter $(ARGS)

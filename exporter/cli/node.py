@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from exporter.cli.flags import DriverFlags, ServeFlags
 from exporter.collect.collector import Collector
@@ -17,6 +18,9 @@ from exporter.fields.sources import Source
 from exporter.host.machine import Machine, ThisMachine
 from exporter.nvml.messages import Backend
 
+if TYPE_CHECKING:
+    from exporter.simulator.owners import SimulatedOwners
+
 log = logging.getLogger(__name__)
 
 _SYSFS, _KERNEL_LOG = Path("/sys"), Path("/dev/kmsg")
@@ -27,11 +31,15 @@ class Target:
     flags: DriverFlags
     backend: Backend
     machine: Machine
+    owners: "SimulatedOwners | None" = None
 
-    def collector(self, interval: float, sources: Iterable[Source]) -> Collector:
+    def collector(
+        self, interval: float, sources: Iterable[Source], also: tuple[Source, ...] = ()
+    ) -> Collector:
         if self.backend.node:
             log.warning("Every value is simulated, from %s", self.backend.node)
-        return Collector(self.backend, self.machine, _settings(self.flags, interval), sources)
+        settings = replace(_settings(self.flags, interval), also_read=also)
+        return Collector(self.backend, self.machine, settings, sources)
 
 
 def _settings(flags: DriverFlags, interval: float) -> CollectSettings:
@@ -62,8 +70,9 @@ def choose(flags: DriverFlags, *, transcribe: bool = False) -> Target:
         raise ConfigError("--simulate and --nvml-library exclude each other")
 
     from exporter.simulator.machine import SimulatedMachine
+    from exporter.simulator.owners import SimulatedOwners
     from exporter.simulator.scene import Scene
 
     scene = Scene(flags.simulate, epoch=time.monotonic())
     backend = Backend(None, str(scene.path), scene.epoch, transcribe)
-    return Target(flags, backend, SimulatedMachine(scene, flags.sysfs))
+    return Target(flags, backend, SimulatedMachine(scene, flags.sysfs), SimulatedOwners(scene))

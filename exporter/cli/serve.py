@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 
 from exporter import __version__
-from exporter.cli import node, signals, view
+from exporter.cli import node, owners, signals, view
 from exporter.cli.flags import ServeFlags
 from exporter.cli.settings import Settings
 from exporter.collect.collector import Collector
@@ -18,8 +18,6 @@ from exporter.threads import in_thread
 from exporter.web.options import WebOptions
 from exporter.web.server import Server
 from exporter.workloads import device_names
-from exporter.workloads.owners import Allocations
-from exporter.workloads.source import Poller
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +29,7 @@ def serve(settings: Settings) -> int:
     """Returns the exit status. Whatever can be wrong with the flags comes out before any log."""
     flags, origin, warnings = settings
     target, labeller = node.choose(flags), view.labeller(flags)
+    ownership = owners.from_flags(flags, target)
     with Server(_web_options(flags)) as server:
         fields = f"{len(origin.plan.counters)} fields" if origin.plan else "fields"
         log.info("nvml-exporter %s: %s from %s", __version__, fields, origin.name)
@@ -38,7 +37,7 @@ def serve(settings: Settings) -> int:
             log.warning("%s", warning)
         if origin.plan:
             complain(origin.plan, origin.name)
-        exporter = _Exporter(flags, origin)
+        exporter = _Exporter(flags, origin, ownership)
         page = Page(exporter.facts, labeller, simulated=bool(target.backend.node))
         return asyncio.run(exporter.run(target, server, page))
 
@@ -46,23 +45,25 @@ def serve(settings: Settings) -> int:
 class _Exporter:
     _collector: Collector
 
-    def __init__(self, flags: ServeFlags, origin: Origin) -> None:
+    def __init__(self, flags: ServeFlags, origin: Origin, ownership: owners.Ownership) -> None:
         self._flags, self._origin = flags, origin
         self._live = LivePlan(origin, patience=2 * flags.read_timeout)
-        self._kubelet = _kubelet(flags) if flags.kubernetes else None
+        self._owners = ownership
         self._usage: usage.Usage | None = None
         self._stop = asyncio.Event()
         self._status = 0
 
     async def run(self, target: node.Target, server: Server, page: Page) -> int:
         live = self._live
-        self._collector = target.collector(self._flags.collect_interval, live.plan.sources)
+        self._collector = target.collector(
+            self._flags.collect_interval, live.plan.sources, self._owners.sources
+        )
         with signals.handled(stop=self._stop.set, reload=self._origin.hurry):
             async with server.serving(page), asyncio.TaskGroup() as group:
                 jobs = [self._collector.run(), self._measure_usage()]
                 jobs += [self._origin.follow(live), live.run(self._collector)]
-                if self._kubelet:
-                    jobs.append(self._kubelet.run())
+                if tracker := self._owners.tracker:
+                    jobs.append(tracker.run(self._collector.snapshot, self._collector.change))
                 if self._flags.exit_on_driver_error:
                     jobs.append(self._give_up_on_driver(self._flags.exit_on_driver_error))
                 tasks = [group.create_task(job) for job in jobs]
@@ -76,15 +77,26 @@ class _Exporter:
         snapshot = self._collector.snapshot()
         if not self._live.known:
             snapshot = replace(snapshot, ready=False)
-        allocations = Allocations({}, None)
-        sources = {**snapshot.sources, **self._origin.sources}
-        if self._kubelet:
-            held = self._kubelet.current()
-            allocations, sources[self._kubelet.name] = held.answer or allocations, held.up
-        pods, offered = allocations
+        tracker, cluster, accounting = self._owners
+        report = tracker.report(self._collector.snapshot()) if tracker else None
+        pods = cluster.pods() if cluster else {}
         if self._flags.kubernetes_gpu_id_type == "device-name":
             pods = device_names.by_uuid(pods, snapshot)
-        return Facts(self._live.plan, snapshot, pods, sources, self._usage, self._live.ok, offered)
+        return Facts(
+            plan=self._live.plan,
+            snapshot=snapshot,
+            pods=pods,
+            sources={
+                **snapshot.sources,
+                **self._origin.sources,
+                **(tracker.sources if tracker else {}),
+            },
+            usage=self._usage,
+            reload_ok=self._live.ok,
+            offered=cluster.offered() if cluster else None,
+            holdings=report.holdings if report else {},
+            workloads=report if accounting else None,
+        )
 
     async def _measure_usage(self) -> None:
         pause = 1.0
@@ -120,10 +132,3 @@ def _web_options(flags: ServeFlags) -> WebOptions:
         write_timeout=flags.web_write_timeout,
         max_concurrent_scrapes=flags.max_concurrent_scrapes,
     )
-
-
-def _kubelet(flags: ServeFlags) -> Poller[Allocations]:
-    from exporter.workloads.kubelet import Kubelet  # gRPC costs memory that others need not pay
-
-    period = min(max(flags.collect_interval, 0.25), 5.0)
-    return Poller(Kubelet(flags.pod_resources_kubelet_socket), period, flags.owner_hold)

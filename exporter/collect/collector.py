@@ -9,7 +9,7 @@ import logging
 import math
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from dataclasses import replace
 
 from exporter.collect import condition
@@ -24,7 +24,7 @@ from exporter.collect.settings import CollectSettings
 from exporter.collect.snapshot import Snapshot
 from exporter.collect.stalls import Stalls
 from exporter.fields.catalog import FIELDS
-from exporter.fields.sources import Own, Source
+from exporter.fields.sources import PROCESSES, Own, Source
 from exporter.fields.xids import describe
 from exporter.health import vitals
 from exporter.host.machine import Machine
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 _BUS_SCAN_SECONDS = 10.0
 _STEADY_SECONDS = 60.0  # a driver that works this long earns a fresh back-off
 _ALWAYS = (Own.XID_WATCH, *condition.SOURCES, *vitals.SOURCES)
-_PER_INSTANCE = {field.source for field in FIELDS if field.per_instance}
+_PER_INSTANCE = {field.source for field in FIELDS if field.per_instance} | {PROCESSES}
 
 
 class Collector:
@@ -61,6 +61,7 @@ class Collector:
         self._releasing = False
         self._faulty_at = self._epoch = time.monotonic()
         self._snapshot, self._expires = Snapshot(self._driver.fault), math.inf
+        self._changed = asyncio.Event()
         self.read(sources)
 
     @property
@@ -69,7 +70,7 @@ class Collector:
 
     def read(self, sources: Iterable[Source]) -> None:
         """From the next reading on, which is taken at once. No worker is restarted."""
-        wanted = tuple(dict.fromkeys((*_ALWAYS, *sources)))
+        wanted = tuple(dict.fromkeys((*_ALWAYS, *self._settings.also_read, *sources)))
         self._order = Order(wanted, tuple(s for s in wanted if s in _PER_INSTANCE), None)
         self._wake.set()
 
@@ -78,6 +79,10 @@ class Collector:
         if (now := time.monotonic()) >= self._expires:
             self._judge(now)
         return self._snapshot
+
+    def change(self) -> Awaitable[object]:
+        """Done once the snapshot is another than it is now."""
+        return self._changed.wait()
 
     async def run(self) -> None:
         """Until cancelled, and then until the children are gone or given up on."""
@@ -194,6 +199,8 @@ class Collector:
         snapshot = replace(snapshot, events=self._journal.note(snapshot, now))
         if snapshot != self._snapshot:
             self._snapshot = snapshot
+            self._changed.set()
+            self._changed = asyncio.Event()
         self._expires = min((gpu.expires for gpu in self._roster), default=math.inf)
 
     def _discover(self, now: float) -> None:

@@ -99,6 +99,7 @@ class Record:
             last_whole=self._last_whole,
             chart=self.history.chart,
             last_success=self._last_success,
+            read_at=reading.started + reading.duration if reading else 0.0,
             read_duration=reading.duration if reading else None,
             readings=self._readings,
             restarts=restarts,

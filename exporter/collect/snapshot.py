@@ -75,6 +75,7 @@ class GpuSnapshot:
     last_whole: Answers = field(default_factory=dict)  # likewise: for labels, never for values
     chart: tuple[Point, ...] = ()
     last_success: float | None = None  # Unix time
+    read_at: float = 0.0  # when the answers were taken, on the monotonic clock
     read_duration: float | None = None
     readings: int = 0  # how many it has delivered
     restarts: int | None = None

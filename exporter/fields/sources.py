@@ -145,6 +145,10 @@ UTILIZATION = call("UtilizationRates")
 FAN = call("FanSpeed")
 PSTATE = call("PerformanceState")
 
+ENGINE_ACTIVE = Gpm("GPM_METRIC_GRAPHICS_UTIL")
+PROCESSES = call("Processes")
+PROCESS_USE = call("ProcessUse")
+BUSIEST_SAMPLE = call("BusiestSample")
 CLOCK_REASONS = call("CurrentClocksEventReasons")
 
 # A change in either rightly changes what a GPU supports.

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from exporter.collect.snapshot import Snapshot
 from exporter.fields.plan import Plan
 from exporter.host.usage import Usage
-from exporter.metrics import counters, health, own, states
+from exporter.metrics import counters, health, own, states, workloads
 from exporter.metrics.exposition import Family, encode
 from exporter.metrics.view import View
 from exporter.workloads.model import Holdings
 from exporter.workloads.owners import Offered, PodsByUuid
+from exporter.workloads.tracker import Report
 
 
 class Facts(NamedTuple):
@@ -27,6 +28,7 @@ class Facts(NamedTuple):
     reload_ok: bool = True
     offered: Offered | None = None
     holdings: Holdings = MappingProxyType({})
+    workloads: Report | None = None
 
 
 class Body:
@@ -56,6 +58,8 @@ class Page:
         yield from counters.families(facts.plan, facts.snapshot, facts.pods, self._view)
         yield from states.families(facts.snapshot, facts.offered, self._view.labels)
         yield from health.families(facts.snapshot, self._view.labels)
+        if facts.workloads:
+            yield from workloads.families(facts.workloads, facts.snapshot, self._view.labels)
         yield own.reload_success(self._view.labels.host, facts.reload_ok)
         yield from own.families(
             self._view.labels.host,

@@ -17,7 +17,7 @@ def constant(name: str | int) -> int:
 
 def plain(value: Any) -> Any:
     """A copy made of numbers, text, lists and dicts, which can be sent and saved."""
-    if isinstance(value, int | float | str):
+    if isinstance(value, int | float | str | None):
         return value
     if isinstance(value, bytes):
         return value.decode(errors="replace")

@@ -12,39 +12,21 @@ import re
 import time
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import pynvml
 
 from exporter.fields.sources import ERROR, UNSUPPORTED, Answer, Code, Failure
-from exporter.nvml import abi
-
-Adapter: TypeAlias = Callable[..., Any]
+from exporter.nvml import abi, activity
+from exporter.nvml.versions import Adapter, first_available
 
 FLASH_REREAD_SECONDS = 3600.0
-_OLDER_LIBRARY = (Code.FUNCTION_NOT_FOUND, Code.ARGUMENT_VERSION_MISMATCH)
 _RENUMBERED_IN = (580, 82)
 
 
 def entry_failure(code: int) -> Failure:
     """Within a batch, an id or a link that the driver does not know is an invalid argument."""
     return UNSUPPORTED if code == Code.INVALID_ARGUMENT else Failure(code)
-
-
-def first_available(*versions: Adapter) -> Adapter:
-    """Step through the versions of a call until the library has one, and stay with that."""
-    remaining = list(versions)
-
-    def call(*args: Any) -> Any:
-        while True:
-            try:
-                return remaining[0](*args)
-            except pynvml.NVMLError as error:
-                if error.value not in _OLDER_LIBRARY or len(remaining) == 1:
-                    raise
-                del remaining[0]
-
-    return call
 
 
 def _meaning(code: Code, answer: Answer, function: Adapter) -> Adapter:
@@ -190,6 +172,9 @@ ADAPTERS: dict[str, Adapter] = {
         pynvml.nvmlDeviceGetPlatformInfo, lambda: _PlatformInfo(pynvml.nvmlPlatformInfo_v2)
     ),
     "PortCounter": _of_a_part(_port_counter),
+    "Processes": activity.processes,
+    "ProcessUse": activity.ProcessUse(),
+    "BusiestSample": activity.busiest_sample,
     "RenumberedValue": _renumbered_value,
     "SramEccErrorStatus": _filling(
         pynvml.nvmlDeviceGetSramEccErrorStatus, pynvml.c_nvmlEccSramErrorStatus_v1_t

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pynvml
 
-from exporter.fields.sources import Answer, Code, Failure, Source, call
-from exporter.nvml.calls import Handle, attempt
+from exporter.fields.sources import PROCESSES, Answer, Code, Failure, Source, call
+from exporter.nvml.calls import Handle, ask, attempt
 from exporter.nvml.fetcher import Fetcher
 from exporter.nvml.gpm import GpmSampler
 from exporter.nvml.messages import Instance
@@ -49,6 +49,8 @@ class Mig:
             known: dict[Source, Answer] = {call("Name"): profile, call("UUID"): first.uuid}
             if parent_uuid:
                 known[call("CudaVisibleDevices")] = f"MIG-{parent_uuid}/{number}"
+            if PROCESSES in sources:
+                known[PROCESSES] = _processes([handles[device] for device in (first, *others)])
             wanted = [source for source in sources if source not in known]
             # Its compute instances all report the same memory, so only the first is asked.
             answers = self._answer(number, handles[first], wanted, reprobe=reprobe)
@@ -92,3 +94,10 @@ class Mig:
             pynvml.nvmlDeviceGetUUID(handle),
         )
         return device, handle
+
+
+def _processes(handles: list[Handle]) -> Answer:
+    """Unlike memory, each compute instance has its own."""
+    lists = [ask(handle, PROCESSES) for handle in handles]
+    failure = next((listed for listed in lists if isinstance(listed, Failure)), None)
+    return failure or {pid: memory for listed in lists for pid, memory in listed.items()}

@@ -12,12 +12,14 @@ from exporter.nvml import abi
 from exporter.simulator.devices import Devices, ReturnError
 from exporter.simulator.events import Events
 from exporter.simulator.gpm import Sampling
+from exporter.simulator.processes import Processes
 from exporter.simulator.scene import Scene
 
 # The first driver branch that exports functions whose names start so.
 _SINCE = {
     "nvmlDeviceGetGridLicensableFeatures_v4": 495,
     "nvmlDeviceGetMemoryInfo_v2": 510,
+    "nvmlDeviceGetComputeRunningProcesses_v3": 510,
     "nvmlGpm": 520,
     "nvmlDeviceGetCurrentClocksEventReasons": 535,
     "nvmlDeviceGetGpuFabricInfoV": 550,
@@ -30,7 +32,11 @@ class StandIn:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._devices = devices = Devices(scene)
-        self._handlers = devices.handlers | Sampling(devices).handlers | Events(devices).handlers
+        self._handlers = {
+            name: handler
+            for part in (devices, Sampling(devices), Events(devices), Processes(devices))
+            for name, handler in part.handlers.items()
+        }
 
     def __getattr__(self, function: str) -> Callable[..., int]:
         branch = int(self._scene.node.driver.partition(".")[0])

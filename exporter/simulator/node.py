@@ -11,10 +11,20 @@ from exporter.host.pci import nvml_spelling
 from exporter.simulator.answers import Table, check_load, parse_table
 from exporter.simulator.faults import Fault, parse_fault
 from exporter.simulator.mig import PARENT, MigDevice, mig_device
+from exporter.workloads.model import Workload
 
 FORMAT = 1
 NODES = Path(__file__).with_name("nodes")
 _CARDS = Path(__file__).with_name("cards")
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    memory_mib: int | None = None
+    sm: int | None = None  # percent; by default it follows the GPU's load
+    mig: int | None = None  # its place in the GPU's `mig`
+    owner: Workload | None = None
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,8 @@ class SimulatedGpu:
     load: float | str
     tables: list[Table]  # the first that has an answer gives it
     mig: tuple[MigDevice, ...]
+    processes: tuple[Process, ...]
+    held_by: tuple[Workload, ...]
 
 
 @dataclass(frozen=True)
@@ -109,6 +121,8 @@ def _gpu(
     card: str | None = None,
     answers: dict[str, Any] | None = None,
     mig: list[dict[str, Any]] | None = None,
+    processes: tuple[dict[str, Any], ...] = (),
+    held_by: tuple[dict[str, str], ...] = (),
 ) -> SimulatedGpu:
     address = _address(bus_id)
     made_up = parse_table({"UUID": made_up_uuid(address), "PciInfo_v3": {}, "MinorNumber": place})
@@ -116,8 +130,23 @@ def _gpu(
     tables = [parse_table(answers or {}), {} if mig is None else PARENT, model, made_up]
     devices = (mig_device(address, slot, model, **raw) for slot, raw in enumerate(mig or ()))
     return SimulatedGpu(
-        address, check_load(node_load if load is None else load), tables, (*devices,)
+        bus_id=address,
+        load=check_load(node_load if load is None else load),
+        tables=tables,
+        mig=tuple(devices),
+        processes=tuple(_process(**raw) for raw in processes),
+        held_by=tuple(map(_workload, held_by)),
     )
+
+
+def _workload(raw: dict[str, str]) -> Workload:
+    return Workload(**{label: str(text) for label, text in raw.items()})
+
+
+def _process(*, owner: dict[str, str] | None = None, **numbers: int) -> Process:
+    if not all(isinstance(number, int) and number >= 0 for number in numbers.values()):
+        raise ValueError(f"a process is described by whole numbers, not {numbers}")
+    return Process(**numbers, owner=_workload(owner) if owner else None)
 
 
 def _system_answers(driver: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import click
 
 from exporter.cli import logs, node
 from exporter.cli.flags import DriverFlags, options
-from exporter.cli.observe import observe
+from exporter.cli.observe import keep_output_from_workers, observe
 from exporter.errors import ConfigError
 from exporter.fields.catalog import FIELDS
 from exporter.simulator.recording import node_file
@@ -23,6 +23,8 @@ def command(output: Path | None, **values: Any) -> None:
     Serials and UUIDs are masked. Without OUTPUT, the file goes to standard output.
     """
     flags = DriverFlags(**values)
+    output = None if str(output) in ("-", "/dev/stdout") else output
+    keep_output_from_workers(debug=flags.debug)
     logs.configure(flags.log_format, debug=flags.debug)
     target = node.choose(flags, transcribe=True)
     if output and output.is_file():

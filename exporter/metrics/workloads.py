@@ -1,0 +1,51 @@
+"""The series that say who holds each GPU, and what they do with it."""
+
+from collections.abc import Iterable, Iterator
+
+from exporter.collect.snapshot import Snapshot
+from exporter.metrics.exposition import Family, Labels, counter, gauge
+from exporter.metrics.labels import Labeller
+from exporter.workloads.ledger import MAX_WORKLOADS
+from exporter.workloads.model import Holding, Slot, Workload
+from exporter.workloads.tracker import Report
+
+
+def families(report: Report, snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
+    identities = {gpu.identity.number: gpu.identity for gpu in snapshot.gpus}
+
+    def labels(slot: Slot, workload: Workload) -> Labels:
+        device = labeller.gpu(identities[slot.gpu], report.instances.get(slot))
+        return (*device, *zip(Workload._fields, workload, strict=True))
+
+    info = gauge("nvml_workload_info", "1 for each holder or user of a GPU or MIG instance.")
+    memory = gauge("nvml_workload_memory_used_bytes", "GPU memory of the workload's own processes.")
+    sm = gauge("nvml_workload_sm_utilization_ratio", "Use of the SMs by its own processes, 0 to 1.")
+    unknown = gauge("nvml_workload_usage_unknown", "1 where its own memory cannot be known.")
+    for slot, held in report.holdings.items():
+        by_name: dict[Workload, list[Holding]] = {}
+        for holding in held:
+            by_name.setdefault(report.named(holding.workload), []).append(holding)
+        for workload, parts in by_name.items():
+            series, used = labels(slot, workload), _total(part.memory_bytes for part in parts)
+            info.add(series, 1)
+            memory.add(series, used)
+            sm.add(series, _total(part.sm_ratio for part in parts))
+            unknown.add(series, 1 if used is None else None)
+
+    seconds = counter("nvml_workload_gpu_seconds_total", "Its share of the time that it held it.")
+    idle = counter("nvml_workload_idle_seconds_total", "Of those seconds, the ones spent idle.")
+    energy = counter("nvml_workload_energy_joules_total", "Its share of the GPU's energy.")
+    for (slot, workload), account in report.accounts.items():
+        if slot.gpu in identities:
+            series = labels(slot, workload)
+            for family, value in zip((seconds, idle, energy), account, strict=True):
+                family.add(series, value and round(value, 3))
+
+    text = f"Workloads beyond the first {MAX_WORKLOADS}, which are counted together as (others)."
+    folded = gauge("nvml_exporter_workloads_folded", text).add(labeller.host, report.folded)
+    yield from (info, memory, sm, unknown, seconds, idle, energy, folded)
+
+
+def _total(values: Iterable[float | None]) -> float | None:
+    parts = list(values)
+    return None if None in parts else sum(filter(None, parts))

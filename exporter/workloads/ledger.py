@@ -1,0 +1,88 @@
+"""What each workload has had of each slot: time, idle time and energy. Pure but for its state."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from exporter.workloads.model import Holding, Holdings, Slot, Workload
+
+MAX_WORKLOADS = 1000
+LINGER_SECONDS = 300.0  # so that the last increase of a finished workload is scraped
+OTHERS = Workload("", "(others)")
+
+
+class Account(NamedTuple):
+    gpu_seconds: float = 0.0
+    idle_seconds: float = 0.0
+    joules: float | None = None  # None on a GPU that does not count its energy
+
+
+class Period(NamedTuple):
+    """The time between two looks at one GPU."""
+
+    seconds: float
+    joules: float | None
+    weights: Mapping[Slot, float]  # of its MIG instances
+    measured: bool  # the holdings' activity is of this period
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.accounts: dict[tuple[Slot, Workload], Account] = {}
+        self.folded = 0  # workloads that are present and counted as OTHERS
+        self._last_seen: dict[tuple[Slot, Workload], float] = {}
+        self._present: set[tuple[Slot, Workload]] = set()
+        self._named: set[Workload] = set()
+
+    def name(self, workload: Workload) -> Workload:
+        return workload if workload in self._named else OTHERS
+
+    def update(self, holdings: Holdings, metered: set[int], now: float) -> None:
+        """Open accounts for newcomers, and close those of the long gone."""
+        self._last_seen |= dict.fromkeys(self._present, now)
+        here = {(slot, holding.workload) for slot, held in holdings.items() for holding in held}
+        for key, seen in list(self._last_seen.items()):
+            if now - seen >= LINGER_SECONDS and key not in here:
+                del self._last_seen[key], self.accounts[key]
+
+        self._named = {workload for _, workload in self.accounts} - {OTHERS}
+        newcomers = sorted({workload for _, workload in here} - self._named)
+        room = MAX_WORKLOADS - len(self._named)
+        self._named.update(newcomers[:room])
+        self.folded = len(newcomers[room:])
+
+        self._present = {(slot, self.name(workload)) for slot, workload in here}
+        for key in self._present - self.accounts.keys():
+            self.accounts[key] = Account(joules=0.0 if key[0].gpu in metered else None)
+
+    def bill(self, before: Holdings, after: Holdings, period: Period) -> None:
+        """Split one GPU's period among those who were there at both of its ends."""
+        stayed = {slot: _in_both(before.get(slot, ()), held) for slot, held in after.items()}
+        taken = sum(weight for slot, weight in period.weights.items() if stayed.get(slot))
+        for slot, held in stayed.items():
+            weight = 1 - taken if slot.instance is None else period.weights.get(slot, 0.0)
+            for holding, energy_share in zip(held, _energy_shares(held), strict=True):
+                seconds = period.seconds * weight / len(held)
+                idle = seconds if period.measured and holding.idle else 0.0
+                joules = None if period.joules is None else period.joules * weight * energy_share
+                self._add((slot, self.name(holding.workload)), Account(seconds, idle, joules))
+
+    def _add(self, key: tuple[Slot, Workload], more: Account) -> None:
+        had = self.accounts[key]
+        self.accounts[key] = Account(
+            had.gpu_seconds + more.gpu_seconds,
+            had.idle_seconds + more.idle_seconds,
+            had.joules if more.joules is None else (had.joules or 0.0) + more.joules,
+        )
+
+
+def _in_both(before: tuple[Holding, ...], after: tuple[Holding, ...]) -> list[Holding]:
+    earlier = {holding.workload for holding in before}
+    return [holding for holding in after if holding.workload in earlier]
+
+
+def _energy_shares(held: list[Holding]) -> list[float]:
+    """By use of the SMs where that is known for all and someone has any, and else equal."""
+    uses = [holding.sm_ratio for holding in held if holding.sm_ratio is not None]
+    if len(uses) == len(held) and (total := sum(uses)):
+        return [use / total for use in uses]
+    return [1 / len(held) for _ in held]

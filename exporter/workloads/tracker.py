@@ -1,0 +1,179 @@
+"""Follow who holds and uses each GPU. Nothing waits for it: it only looks at snapshots."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from exporter.collect.snapshot import GpuSnapshot, Snapshot
+from exporter.collect.states import State
+from exporter.nvml.messages import Instance
+from exporter.workloads import activity, device_ids
+from exporter.workloads.activity import Activity
+from exporter.workloads.holdings import Owners, combine
+from exporter.workloads.ledger import Account, Ledger, Period
+from exporter.workloads.lookup import Lookup
+from exporter.workloads.model import Allocation, Holding, Holdings, Scheduler, Slot, Workload
+
+_NOT_ANSWERING = (State.LOST, State.RESET_REQUIRED)  # though their readings arrive
+_LOOK_SECONDS = 5.0  # at the longest, between looks at a snapshot that does not change
+
+
+class Report(NamedTuple):
+    holdings: Holdings
+    accounts: Mapping[tuple[Slot, Workload], Account]
+    named: Callable[[Workload], Workload]  # itself, or OTHERS beyond the cap
+    folded: int
+    instances: Mapping[Slot, Instance]  # as last seen, for their labels
+
+
+@dataclass
+class _Seen:
+    """One GPU, as of the last reading whose processes have been looked up."""
+
+    readings: int = 0
+    at: float = 0.0
+    activity: dict[Slot, Activity] = field(default_factory=dict)
+    owners: Owners | None = None
+    weights: dict[Slot, float] = field(default_factory=dict)
+    energy: int | None = None
+    billed_at: float = 0.0
+    billed: Holdings = field(default_factory=dict)
+
+
+class Tracker:
+    def __init__(
+        self, schedulers: Sequence[Scheduler], lookup: Lookup | None, interval: float, hold: float
+    ) -> None:
+        self._schedulers, self._lookup = schedulers, lookup
+        self._interval, self._hold = interval, hold
+        self._ledger = Ledger()
+        self._seen: dict[int, _Seen] = {}
+        self._placed: dict[str, list[Slot]] = {}
+        self._instances: dict[Slot, Instance] = {}
+        self._made_from: object = None
+        self._report = Report({}, {}, self._ledger.name, 0, {})
+
+    @property
+    def sources(self) -> dict[str, bool]:
+        found = {name: up for each in self._schedulers for name, up in each.sources().items()}
+        return found | ({"processes": self._lookup.up} if self._lookup else {})
+
+    def report(self, snapshot: Snapshot) -> Report:
+        """The same object for as long as nothing changes."""
+        if (inputs := (snapshot, [s.allocations() for s in self._schedulers])) != self._made_from:
+            self._made_from = inputs
+            self._refresh(snapshot, time.monotonic())
+        return self._report
+
+    async def run(
+        self, latest: Callable[[], Snapshot], change: Callable[[], Awaitable[object]]
+    ) -> None:
+        async with asyncio.TaskGroup() as group:
+            for scheduler in self._schedulers:
+                group.create_task(scheduler.run())
+            while True:
+                changed = asyncio.ensure_future(change())
+                try:
+                    await self._look(latest)
+                    await asyncio.wait([changed], timeout=min(self._interval, _LOOK_SECONDS))
+                finally:
+                    changed.cancel()
+
+    async def _look(self, latest: Callable[[], Snapshot]) -> None:
+        gpus = {gpu.identity.number or 0: gpu for gpu in latest().gpus}
+        seen = {number: self._seen.setdefault(number, _Seen()) for number in gpus}
+        fresh = {
+            n: gpu for n, gpu in gpus.items() if gpu.answers and gpu.readings != seen[n].readings
+        }
+        if fresh:
+            await self._take(fresh)
+        now = time.monotonic()
+        unread = [
+            n
+            for n, gpu in gpus.items()
+            if not gpu.answers and now - seen[n].billed_at >= self._interval
+        ]
+        if fresh or unread:
+            self._refresh(latest(), now)
+            for number in (*fresh, *unread):
+                self._bill(number, fresh.get(number), now)
+            self._report = self._report._replace(accounts=dict(self._ledger.accounts))
+
+    async def _take(self, fresh: dict[int, GpuSnapshot]) -> None:
+        slots = {number: activity.by_slot(gpu, number) for number, gpu in fresh.items()}
+        pids = {pid for of_gpu in slots.values() for a in of_gpu.values() for pid in a.memory or ()}
+        seen_at = min(gpu.read_at for gpu in fresh.values())
+        owners = await self._lookup.owners(pids, seen_at) if self._lookup else None
+        for number, gpu in fresh.items():
+            seen = self._seen[number]
+            seen.readings = gpu.readings
+            if gpu.status.state in _NOT_ANSWERING:
+                continue
+            seen.at, seen.activity, seen.owners = gpu.read_at, slots[number], owners
+            seen.weights = activity.weights(gpu, number)
+            self._instances |= {
+                Slot(number, part.id): part._replace(answers={}) for part in gpu.instances
+            }
+
+    def _bill(self, number: int, reading: GpuSnapshot | None, now: float) -> None:
+        seen = self._seen[number]
+        after = {slot: held for slot, held in self._report.holdings.items() if slot.gpu == number}
+        energy = reading.vitals.energy if reading else None
+        grew = energy is not None and seen.energy is not None and energy >= seen.energy
+        joules = ((energy or 0) - (seen.energy or 0)) / 1000 if grew else None
+        period = Period(now - seen.billed_at, joules, seen.weights, measured=reading is not None)
+        self._ledger.bill(seen.billed, after, period)
+        seen.billed, seen.billed_at, seen.energy = after, now, energy
+
+    def _refresh(self, snapshot: Snapshot, now: float) -> None:
+        allocated = self._place(snapshot)
+        holdings: dict[Slot, tuple[Holding, ...]] = {}
+        for gpu in snapshot.gpus:
+            number = gpu.identity.number or 0
+            seen = self._seen.get(number) or _Seen()
+            answering = bool(gpu.answers) and gpu.status.state not in _NOT_ANSWERING
+            # Whose job was on a GPU that has just died is worth knowing; what it used is not known.
+            known = seen.activity if answering or now - seen.at < self._hold else {}
+            for slot in sorted({*known, *(s for s in allocated if s.gpu == number)}, key=str):
+                held = combine(allocated.get(slot, ()), known.get(slot, Activity()), seen.owners)
+                if held:
+                    holdings[slot] = held if answering else tuple(Holding(*h[:2]) for h in held)
+
+        metered = {
+            gpu.identity.number or 0 for gpu in snapshot.gpus if gpu.vitals.energy is not None
+        }
+        ledger = self._ledger
+        ledger.update(holdings, metered, now)
+        report = Report(
+            holdings, dict(ledger.accounts), ledger.name, ledger.folded, self._instances
+        )
+        if report != self._report:
+            self._report = report
+
+    def _place(self, snapshot: Snapshot) -> dict[Slot, list[Allocation]]:
+        """A GPU that does not answer shows no instances, so those stay where they last were."""
+        silent = {
+            gpu.identity.number
+            for gpu in snapshot.gpus
+            if not gpu.instances and gpu.status.state is not State.OK
+        }
+        allocated: dict[Slot, list[Allocation]] = {}
+        placed: dict[str, list[Slot]] = {}
+        for allocation in (a for scheduler in self._schedulers for a in scheduler.allocations()):
+            if (name := allocation.device_id) not in placed:
+                last = [slot for slot in self._placed.get(name, ()) if slot.gpu in silent]
+                placed[name] = _slots(name, snapshot.gpus) or last
+            for slot in placed[name]:
+                allocated.setdefault(slot, []).append(allocation)
+        self._placed = placed
+        return allocated
+
+
+def _slots(device_id: str, gpus: tuple[GpuSnapshot, ...]) -> list[Slot]:
+    """`all` and `index:N` are how container runtimes name GPUs."""
+    numbers = (gpu.identity.number or 0 for gpu in gpus)
+    if device_id == "all" or device_id.startswith("index:"):
+        return [Slot(number) for number in numbers if device_id in ("all", f"index:{number}")]
+    return [slot] if (slot := device_ids.locate(device_id, gpus)) else []
