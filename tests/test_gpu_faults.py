@@ -205,3 +205,17 @@ def test_a_gpu_that_never_gave_its_address_does_not_take_its_neighbours(start, n
     node.recover()
     page = exporter.in_states("ok", "ok", always=neighbour_is_well)
     assert page.labels("nvml_gpu_up", gpu=0)["pci_bus_id"] == "00000000:1A:00.0"
+
+
+@pytest.mark.parametrize(
+    ("kind", "state"), [("reset_required", "reset_required"), ("err", "degraded")]
+)
+def test_a_sick_gpu_whose_place_shifts_is_not_taken_for_a_new_one(start, tmp_path, kind, state):
+    node = Node(tmp_path / "node.toml", gpus=3, others_on_bus=["0000:05:00.0"])
+    exporter = start("--simulate", node)
+    exporter.settled()
+    node.suffer({"kind": kind, "gpu": 1}, {"kind": "passthrough", "gpu": 0})
+    exporter.until(lambda page: page.value("nvml_gpus", source="nvml") == 2)
+    exporter.in_states("passthrough", state, "ok", always=lambda page: len(page.states) == 3)
+    node.recover()
+    exporter.in_states("ok", "ok", "ok", always=lambda page: len(page.states) == 3)

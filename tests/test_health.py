@@ -178,7 +178,7 @@ def test_while_the_release_file_exists_nothing_of_ours_has_nvml_open(start, c_li
     wait_for(lambda: not exporter.children("nvml-gpu1"))
     page = exporter.until(lambda page: page.driver == "hung" and TEMP not in page)
     assert "released" not in page.states
-    assert page.states[0] == "hung"
+    assert actions(page) == {("0", "reset_gpu", "gpu_hung")}
 
     c_library.clear("0.block")
     page = exporter.until(lambda page: page.driver == "released")
@@ -210,7 +210,7 @@ def test_collection_resumes_with_the_new_layout(start, tmp_path):
 
 def test_a_default_kernel_log_that_cannot_be_read_is_off_rather_than_down(tmp_path):
     watch = KernelWatch(tmp_path / "kmsg", required=False)
-    watch.deliver([], 0.0)
+    watch.deliver([], 0.0, detached=False)
     assert watch.sources == {}
 
 

@@ -50,6 +50,8 @@ class Story:
     def read(self, after=30, **changes):
         self.now += after
         self.vitals = Vitals(**WELL | changes)
+        if self.history.shows_reset(self.vitals):
+            self.history.note_reset()
         self.history.note_reading(self.vitals, self.now)
         return self
 
@@ -67,7 +69,10 @@ class Story:
 FAULTS = {
     "ecc": ([{"uncorrectable_errors": 1}], (2, "uncorrectable_ecc", "reset_gpu")),
     "row_remap/failed": ([{"remap_failed": 1}], (2, "row_remap_failed", "contact_support")),
-    "row_remap/unrepairable": ([{"unrepairable": 1}], (2, "row_remap_failed", "contact_support")),
+    "row_remap/unrepairable": (
+        [{"unrepairable": 1, "remap_failed": None}],
+        (2, "row_remap_failed", "contact_support"),
+    ),
     "row_remap/pending": ([{"remap_pending": 1}], (1, "row_remap_pending", "reset_gpu")),
     "retired_pages/pending": (
         [{"retirement_pending": 1}],
@@ -128,6 +133,8 @@ FALSE_ALARMS = {
     "hot, but within this card's limit": [{"temperature": 87}],
     "a margin of 0 on a cool card": [NO_LIMITS | {"temperature": 35, "margin": 0}],
     "a negative margin on a cool card": [NO_LIMITS | {"temperature": 35, "margin": -5}],
+    "a margin just below 0 on a warm card": [NO_LIMITS | {"temperature": 55, "margin": -2}],
+    "links that go inactive in MIG mode": [{}, {"mig_mode": 1, "links": {0: 0, 1: 0}}],
     "limits that are offsets": [{"max_temperature": 0, "slowdown_temperature": -2}],
     "a few replays in a card's life": [{"pcie_replays": 9}] * 3,
     "many replays, long ago": [{"pcie_replays": 10**6}] * 3,
@@ -198,6 +205,17 @@ def test_a_critical_xid_stands_until_a_reset_however_long_that_takes(code):
     assert story.read(after=10**7).findings() == {"xid": (2, f"xid_{code}", XIDS[code].action)}
     assert story.read(energy=None).findings().keys() == {"xid"}
     assert story.read(energy=5).findings() == {}
+
+
+def test_clearing_the_ecc_counters_is_no_reset():
+    story = Story({"uncorrectable_errors": 1})
+    story.history.xids.note_event(95, None, story.now)
+    assert story.read().findings().keys() == {"xid"}
+
+
+def test_a_burst_of_link_errors_fails_however_quiet_it_was_before():
+    story = Story(*[{}] * 20, {"link_crc_errors": 6000})
+    assert story.findings()["nvlink_errors"][:2] == (2, "nvlink_error_rate")
 
 
 def test_a_warning_xid_lapses():

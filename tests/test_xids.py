@@ -126,3 +126,27 @@ def test_a_log_that_was_asked_for_is_down_until_it_can_be_read(start, node, tmp_
     page = exporter.until(lambda page: counts(page) == {(0, 13): 1})
     assert page.value("nvml_exporter_source_up", source="kernel_log") == 1
     assert len(exporter.lines("kernel_log is down")) == 1
+
+
+def test_a_reset_clears_the_xids_before_it_and_no_others(start, node, tmp_path):
+    log, release = tmp_path / "kmsg", tmp_path / "release"
+    append(log, line(79, bus="1b"))
+    release.touch()
+    exporter = start("--simulate", node, "--kmsg", log, "--release-file", release)
+    exporter.until(lambda page: page.driver == "released")
+    append(log, line(119, bus="1b"))  # before it can be known whether a reset follows
+    exporter.until(lambda page: page.value("nvml_exporter_processes"))
+    release.unlink()
+    assert ACTION not in exporter.until(lambda page: page.settled and counts(page))
+    exporter.worker(1).kill()  # unrelated trouble does not revive old lines
+    assert exporter.in_states("ok", "crashed").labels(ACTION)["reason"] == "gpu_crashed"
+
+    append(log, line(48))
+    exporter.until(lambda page: page.value(ACTION, reason="xid_48"))
+    release.touch()
+    exporter.until(lambda page: page.driver == "released")
+    node.change_gpu(0, answers={"FI_DEV_TOTAL_ENERGY_CONSUMPTION": 5})
+    append(log, line(120))
+    exporter.until(lambda page: (0, 120) in counts(page))
+    release.unlink()
+    assert exporter.in_states("ok", "ok").labels(ACTION)["reason"] == "xid_120"

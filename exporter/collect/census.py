@@ -23,6 +23,7 @@ class Census:
         self._bus: dict[str, PciGpu] = {}
         self._ever_bound: set[str] = set()
         self._records: dict[str | None, Record] = {}
+        self._shortfall: dict[str | None, Status] = {}
         self.uncounted: list[Record] = []
 
     @property
@@ -40,7 +41,13 @@ class Census:
             return  # any address may yet be claimed
         found = dict(self._evident())
         if driver_up and self._roster.counted is not None and not self._roster.in_doubt:
-            found |= self._short_of_expected(self._roster.counted, found)
+            self._shortfall = self._short_of_expected(self._roster.counted, found)
+        # The last count stands until there is a new one, or an alert on it would flap.
+        found |= {
+            b: s
+            for b, s in self._shortfall.items()
+            if b not in found and not self._roster.has(b or "")
+        }
         self.uncounted = [self._record(bus_id, status) for bus_id, status in found.items()]
 
     def _evident(self) -> Iterator[tuple[str | None, Status]]:

@@ -68,7 +68,9 @@ class Child:
         """A stall ends with the answer that it owes, not with the return of one slow call."""
         if not self.busy and not self._progress.call:
             self._stalled_at = None
-        limit = self._timing.read_timeout if self.started else self._timing.init_timeout
+        # The last close shuts the GPUs down, which is as slow as starting them.
+        reading = self.started and self._progress.call != b"nvmlShutdown"
+        limit = self._timing.read_timeout if reading else self._timing.init_timeout
         if self._stalled_at is None and (waiting := self.waiting(now)) >= limit:
             self._stalled_at = now - waiting
 

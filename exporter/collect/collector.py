@@ -29,12 +29,14 @@ from exporter.fields.xids import describe
 from exporter.health import vitals
 from exporter.host.machine import Machine
 from exporter.host.pci import PciGpu
+from exporter.host.xid_lines import GRADED
 from exporter.nvml.messages import Backend, Discovered, DriverError, Order
 from exporter.threads import in_thread
 
 log = logging.getLogger(__name__)
 
 _BUS_SCAN_SECONDS = 10.0
+_LINE_LAG_SECONDS = 0.5
 _STEADY_SECONDS = 60.0  # a driver that works this long earns a fresh back-off
 _ALWAYS = (Own.XID_WATCH, *condition.SOURCES, *vitals.SOURCES)
 _PER_INSTANCE = {field.source for field in FIELDS if field.per_instance} | {PROCESSES}
@@ -166,17 +168,22 @@ class Collector:
 
     def _enter_xids(self, now: float) -> None:
         """The log first: the driver writes its line before the event, and the line says more."""
-        self._kernel.deliver([*(gpu.record for gpu in self._roster), *self._census.uncounted], now)
+        records = [*(gpu.record for gpu in self._roster), *self._census.uncounted]
+        detached = self._driver.fault is not None and not self._driver.is_(DriverError.STARTING)
+        self._kernel.deliver(records, now, detached=detached)
         for gpu in self._roster:
             events, gpu.events = gpu.events, []
-            for event in events:
+            for at, event in events:
+                if event.code in GRADED and self._kernel.up and now - at < _LINE_LAG_SECONDS:
+                    gpu.events.append((at, event))  # a relayed line can be a moment behind
+                    continue
                 gpu.record.history.xids.note_event(event.code, event.instance, now)
                 if describe(event.code).severity == "critical":
                     gpu.read_at = min(gpu.read_at, now + self._timing.follow_up)
 
     def _publish(self, now: float) -> None:
         fault, bus = self._driver.fault, self._driver.bus
-        context = {"driver_hung": self._driver.is_(DriverError.HUNG), "kernel_log": self._kernel.up}
+        context = {"driver_hung": self._driver.all_stalled, "kernel_log": self._kernel.up}
         counts = {
             "pci": None if bus is None else len(bus),
             "nvml": None if fault else self._roster.counted,
@@ -205,7 +212,7 @@ class Collector:
 
     def _discover(self, now: float) -> None:
         workers = self._roster.workers
-        if self._driver.fault or not workers:
+        if self._driver.fault or not workers or self._discovery.child:
             self._faulty_at = now
         elif now - self._faulty_at >= _STEADY_SECONDS:
             self._discovery.relax()

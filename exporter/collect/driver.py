@@ -18,7 +18,13 @@ class Driver:
     def __init__(self, roster: Roster, stalls: Stalls, machine: Machine) -> None:
         self._roster, self._stalls, self._machine = roster, stalls, machine
         self.fault: DriverFault | None = DriverFault(DriverError.STARTING)
+        self._all_stalled = False
         self.bus: tuple[PciGpu, ...] | None = None
+
+    @property
+    def all_stalled(self) -> bool:
+        """Hung as a whole, and not merely kept from a release by one stuck process."""
+        return self._all_stalled and self.is_(DriverError.HUNG)
 
     def is_(self, reason: DriverError) -> bool:
         return self.fault is not None and self.fault.reason is reason
@@ -28,6 +34,7 @@ class Driver:
         stuck = self._stalls.all_stalled(workers or ([discovery] if discovery else []), now)
         if stuck and not (workers and any(gpu.between_workers for gpu in roster)):
             self._hang(stuck, now)
+            self._all_stalled = True
             for gpu in roster:
                 if gpu.worker:
                     gpu.hang("the driver is hung")
@@ -67,6 +74,7 @@ class Driver:
     def _hang(self, stuck: Child, now: float) -> None:
         if not self.is_(DriverError.HUNG):
             self.fault = DriverFault(DriverError.HUNG, stuck.describe_stall(now))
+            self._all_stalled = False
 
     def _lacks_container_runtime(self, failure: Failed) -> bool:
         if failure.device_files or failure.reason not in _NOTHING_INJECTED:

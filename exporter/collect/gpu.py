@@ -34,7 +34,7 @@ _AFTER_EXIT = {DriverError.CRASHED: State.CRASHED, DriverError.NO_PERMISSION: St
 
 class Gpu:
     def __init__(
-        self, number: int, index: int, timing: Timing, is_taken: Callable[[str], bool]
+        self, number: int, index: int, timing: Timing, claim: Callable[[str, int], bool]
     ) -> None:
         self.number = number
         self.index = index  # its place in NVML's order, used until its address is known
@@ -42,10 +42,10 @@ class Gpu:
         self.worker: Child | None = None
         self.failure: Failed | None = None  # why the last worker ended, if it was not told to
         self.displaced = False  # its place in NVML's order turned out to be another GPU's
-        self.events: list[XidEvent] = []  # not yet entered in the record
+        self.events: list[tuple[float, XidEvent]] = []  # not yet in the record; each with its time
         self.starts = 0
         self.read_at = 0.0
-        self._timing, self._is_taken = timing, is_taken
+        self._timing, self._claim = timing, claim
         self._start_at = self._asked_at = 0.0
         self._sent: Order | None = None
         self._awaiting_rates = False
@@ -141,10 +141,10 @@ class Gpu:
             case Reading() if self.worker and not self.worker.dismissed:
                 self._take(report, time.monotonic())
             case XidEvent():
-                self.events.append(report)
+                self.events.append((time.monotonic(), report))
 
     def _identify(self, found: Identified) -> None:
-        if found.bus_id and not self.bus_id and self._is_taken(found.bus_id):
+        if found.bus_id and not self.bus_id and not self._claim(found.bus_id, self.index):
             self.displaced = True
             self.let_go()
             if self.record.tried:
@@ -179,7 +179,8 @@ class Gpu:
     def _mourn(self, failure: Failed | None, now: float) -> None:
         assert self.worker
         worker, self.worker = self.worker, None
-        self.failure, self.record.reading = failure, None
+        self.failure = failure
+        self.record.note_closed(now)
         if worker.answered and not worker.killed and now - worker.born >= _STEADY_SECONDS:
             self._restart.reset()
         self._start_at = now + (self._restart.take() if failure or worker.killed else 0.0)

@@ -1,5 +1,6 @@
 """What has happened to a GPU. It is kept here, so it outlives any worker and the GPU itself."""
 
+import math
 import time
 
 from exporter.collect.snapshot import Past, Point
@@ -20,18 +21,16 @@ class History:
         self.trends = Trends()
         self.chart: tuple[Point, ...] = ()
         self._charted_at = -_CHART_SECONDS
-        self._resets = ResetWatch()
+        self.shows_reset = ResetWatch().shows_reset
         self._clock_reasons: int | None = None
         self._clock_onsets: dict[str, int] = {}
         self._recent_clock_events = Window[str](timing.clock_window)
 
-    def note_reset(self) -> None:
-        self.xids.note_reset()
+    def note_reset(self, spare_from: float = math.inf) -> None:
+        self.xids.note_reset(spare_from)
         self.trends = Trends()
 
     def note_reading(self, v: Vitals, now: float) -> None:
-        if self._resets.shows_reset(v):
-            self.note_reset()
         self.trends.note(v, now)
         if v.clock_reasons is not None:
             self._note_clock_events(v.clock_reasons, now)

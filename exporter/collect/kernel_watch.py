@@ -21,6 +21,7 @@ class KernelWatch:
         self._required, self._complained = required, False
         self._old: dict[XidLine, None] = {}
         self._new: deque[XidLine] = deque(maxlen=_MOST_UNCLAIMED)
+        self._doubtful = False  # whether those may have waited through such a time
         self._claimants: set[str | None] = set()
 
     @property
@@ -31,7 +32,9 @@ class KernelWatch:
     def sources(self) -> dict[str, bool]:
         return {"kernel_log": self.up} if self._log else {}
 
-    def deliver(self, records: Iterable[Record], now: float) -> None:
+    def deliver(self, records: Iterable[Record], now: float, *, detached: bool) -> None:
+        """`detached` while the driver is down or released: a reset could pass unseen."""
+        self._doubtful |= detached
         arrived = self._read()
         owners = {record.identity.bus_id: record.history.xids for record in records}
         if not arrived and owners.keys() == self._claimants:
@@ -40,11 +43,13 @@ class KernelWatch:
         for line in [line for line in self._old if line.bus_id in owners]:
             owners[line.bus_id].note_old_line(line)
             del self._old[line]
-        waiting = [*self._new, *arrived]
+        held, waiting = len(self._new), [*self._new, *arrived]
         self._new.clear()
-        for line in waiting:
+        for position, line in enumerate(waiting):
             if line.bus_id in owners:
-                owners[line.bus_id].note_line(line, now)
+                owners[line.bus_id].note_line(
+                    line, now, doubtful=self._doubtful and position < held
+                )
             else:
                 self._new.append(line)
 

@@ -1,5 +1,6 @@
 """All that is known of one GPU, and its snapshot. Nothing here deals with processes."""
 
+import math
 import time
 
 from exporter.collect.condition import CORE, Condition
@@ -10,7 +11,7 @@ from exporter.collect.timing import Timing
 from exporter.fields.sources import PENDING, Answers, Failure, Own
 from exporter.health.checks import judge
 from exporter.health.evidence import Evidence
-from exporter.health.verdict import Verdict
+from exporter.health.verdict import PASS, Verdict
 from exporter.health.vitals import NO_VITALS, vitals_of
 from exporter.host.pci import PciGpu
 from exporter.nvml.messages import Reading
@@ -33,6 +34,7 @@ class Record:
         self._last_success: float | None = None
         self._driver_version: str | None = None
         self._was_out_of_reach = False
+        self._closed_at = math.inf  # when its last worker ended, if that was after its last reading
         self._pci: PciGpu | None = None
         self._judged: tuple[Evidence | None, dict[str, Verdict]] = None, {}
 
@@ -40,18 +42,24 @@ class Record:
         self.status, self.reading, self.tried = status, None, True
         self._was_out_of_reach |= status.state in OUT_OF_REACH
 
+    def note_closed(self, now: float) -> None:
+        self.reading, self._closed_at = None, now
+
     def take(self, reading: Reading, now: float) -> None:
         self.reading, self._vitals = reading, vitals_of(reading.answers)
         self._readings += 1
-        self._note_driver(self._vitals.driver_version)
+        # A reset needs our handle closed, so an Xid after that may well be after the reset too.
+        spare_from, self._closed_at = self._closed_at, math.inf
+        was_reset = self._is_new_driver(self._vitals.driver_version)
         status = self.condition.judge(reading)
         if status or self.status.state not in (State.OK, State.DEGRADED):
             self.status = status or Status(State.STARTING)
         state = self.status.state
         self.tried |= state is not State.STARTING
 
-        if state is State.OK and self._was_out_of_reach:
-            self.history.note_reset()
+        was_reset |= state is State.OK and self._was_out_of_reach
+        if self.history.shows_reset(self._vitals) or was_reset:
+            self.history.note_reset(spare_from)
         self._was_out_of_reach = state in OUT_OF_REACH or (
             self._was_out_of_reach and state is not State.OK
         )
@@ -86,6 +94,8 @@ class Record:
         )
         if evidence != self._judged[0]:
             self._judged = evidence, judge(evidence)
+            if reading and self.status.state is State.OK and self._judged[1].get("xid") == PASS:
+                self.history.xids.forget_old_lines()  # or any later trouble would revive them
         return GpuSnapshot(
             identity=self.identity,
             status=self.status,
@@ -105,8 +115,9 @@ class Record:
             restarts=restarts,
         )
 
-    def _note_driver(self, version: str | None) -> None:
-        if version and self._driver_version not in (None, version):
+    def _is_new_driver(self, version: str | None) -> bool:
+        is_new = version is not None and self._driver_version not in (None, version)
+        if is_new:
             self.condition = Condition()  # another driver may rightly support other things
-            self.history.note_reset()
         self._driver_version = version or self._driver_version
+        return is_new

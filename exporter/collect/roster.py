@@ -43,17 +43,41 @@ class Roster:
         self.counted = found.total
         bound = [pci.bus_id for pci in bus if pci.is_bound]
         self.addresses = bound if len(bound) == found.total else []  # else some are not ours
-        for gpu in self._gpus:
-            gpu.index = found.indexes.get(gpu.bus_id or "", gpu.index)
-        filled = {gpu.index for gpu in self._gpus if gpu.state not in _NOT_COUNTED}
-        for index in sorted(set(range(found.total)) - filled):
+        for index in self._seat(found):
             numbers = {gpu.number for gpu in self._gpus}
             number = max(numbers) + 1 if index in numbers else index
             if back := next((gpu for gpu in self._gpus if gpu.displaced and not gpu.worker), None):
                 back.index, back.displaced = index, False
             elif self._devices.may_need(number):
-                self._gpus.append(Gpu(number, index, self._timing, self.has))
+                self._gpus.append(Gpu(number, index, self._timing, self._claim))
         self._gpus.sort(key=lambda gpu: gpu.number)
+
+    def _seat(self, found: Discovered) -> list[int]:
+        """Give each known GPU its place in NVML's order. Returns the places that are left."""
+        places = {bus_id: index for index, bus_id in enumerate(self.addresses)} | found.indexes
+        free = sorted(set(range(found.total)) - set(found.indexes.values()))
+        unplaced = []
+        for gpu in self._gpus:
+            gpu.index = places.get(gpu.bus_id or "", gpu.index)
+            if gpu.bus_id in found.indexes or (
+                gpu.state in _NOT_COUNTED and gpu.bus_id not in places
+            ):
+                continue
+            if gpu.index in free:
+                free.remove(gpu.index)
+            else:
+                unplaced.append(gpu)  # a sick GPU whose place has shifted
+        for gpu, index in zip(unplaced, free, strict=False):
+            gpu.index = index
+        return free[len(unplaced) :]
+
+    def _claim(self, bus_id: str, index: int) -> bool:
+        """Whether this address is nobody's yet. If it is a known GPU's, now we know its place."""
+        for gpu in self._gpus:
+            if gpu.bus_id == bus_id:
+                gpu.index = index
+                return False
+        return True
 
     def tidy(self) -> None:
         """Drop a newcomer that turned out to be a known GPU, and place the nameless."""

@@ -21,12 +21,20 @@ class _Lead(NamedTuple):
     at: float
 
 
+class _Standing(NamedTuple):
+    kind: XidKind
+    at: float  # its latest report
+
+    def holds(self, now: float) -> bool:
+        return self.kind.severity == "critical" or now < self.at + WARNING_SECONDS
+
+
 class XidLedger:
     def __init__(self, window: float) -> None:
         self.counts: dict[Xid, XidCount] = {}
         self.recent = Window[Xid](window)
         self._leads: dict[int, _Lead] = {}
-        self._standing: dict[int, tuple[XidKind, float]] = {}  # each with when it lapses
+        self._standing: dict[int, _Standing] = {}
         self._before_start: dict[int, XidKind] = {}
         self._logged_recovery: int | None = None
 
@@ -35,10 +43,14 @@ class XidLedger:
             self._count(code, instance, kind := describe(code), now)
             self._suspect(code, kind, now)
 
-    def note_line(self, line: XidLine, now: float) -> None:
+    def note_line(self, line: XidLine, now: float, *, doubtful: bool = False) -> None:
+        """A `doubtful` one came before the GPU could be watched for a reset."""
         kind = describe(line.code, fatal=line.fatal)
         if self._is_new(line.code, +1, now):
             self._count(line.code, line.instance, kind, now)
+        if doubtful:
+            self.note_old_line(line)
+            return
         self._suspect(line.code, kind, now)  # it may know more than the event did
         if line.advice is not None:
             self._logged_recovery = line.advice
@@ -48,11 +60,15 @@ class XidLedger:
         if kind.severity == "critical":
             self._before_start[line.code] = kind
 
-    def note_reset(self) -> None:
-        self._standing, self._before_start, self._logged_recovery = {}, {}, None
+    def forget_old_lines(self) -> None:
+        self._before_start = {}
+
+    def note_reset(self, spare_from: float) -> None:
+        self._standing = {code: s for code, s in self._standing.items() if s.at > spare_from}
+        self._before_start, self._logged_recovery = {}, None
 
     def suspicions(self, now: float) -> Suspicions:
-        standing = ((code, kind) for code, (kind, until) in self._standing.items() if now < until)
+        standing = ((code, s.kind) for code, s in self._standing.items() if s.holds(now))
         return Suspicions((*standing,), (*self._before_start.items(),), self._logged_recovery)
 
     def _is_new(self, code: int, side: int, now: float) -> bool:
@@ -74,7 +90,8 @@ class XidLedger:
     def _suspect(self, code: int, kind: XidKind, now: float) -> None:
         if kind.cause == "application" or kind.severity == "info":
             return
-        until = float("inf") if kind.severity == "critical" else now + WARNING_SECONDS
-        room = code in self._standing or len(self._standing) < _MOST_KINDS
-        if room and until >= self._standing.get(code, (kind, 0.0))[1]:
-            self._standing[code] = kind, until
+        earlier = self._standing.get(code)
+        if earlier and earlier.kind.severity == "critical" and kind.severity != "critical":
+            return
+        if earlier or len(self._standing) < _MOST_KINDS:
+            self._standing[code] = _Standing(kind, now)

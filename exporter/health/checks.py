@@ -71,7 +71,7 @@ def _live_reading_agrees(e: Evidence, kind: XidKind) -> bool:
     v = e.vitals
     if kind.cause == "memory" and (v.uncorrectable_errors or v.remap_failed or v.remap_pending):
         return True
-    sick = None if e.driver_hung else reachable(e)
+    sick = None if e.driver_hung or e.status.state is State.CRASHED else reachable(e)
     return bool(sick and sick.level is Level.FAIL) or v.recovery_action in (1, 4, 6)
 
 

@@ -54,7 +54,8 @@ def nvlink_errors(e: Evidence) -> Verdict | None:
     if retries and retries.amount:
         message = "its NVLinks have had to replay or recover"
         return Verdict(Level.FAIL, "nvlink_retries", message, Action.CONTACT_SUPPORT)
-    if errors and errors.amount >= _CRC_ERRORS_A_SECOND * max(1.0, errors.seconds):
+    lately = e.trend.link_errors_lately
+    if lately and lately.amount >= _CRC_ERRORS_A_SECOND * max(1.0, lately.seconds):
         message = f"its NVLinks have over {_CRC_ERRORS_A_SECOND} transmission errors a second"
         return Verdict(Level.FAIL, "nvlink_error_rate", message, Action.CONTACT_SUPPORT)
     if errors and errors.amount:

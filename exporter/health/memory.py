@@ -16,7 +16,8 @@ def ecc(e: Evidence) -> Verdict | None:
 
 def row_remap(e: Evidence) -> Verdict | None:
     v = e.vitals
-    if v.remap_failed is None or "GeForce" in e.model:  # some answer without having the feature
+    # Some GeForce cards answer without having the feature.
+    if "GeForce" in e.model or (v.remap_failed is None and not v.unrepairable):
         return None
     if v.remap_failed or v.unrepairable:
         message = "a faulty part of its memory could not be replaced"

@@ -5,6 +5,7 @@ from exporter.health.verdict import PASS, Action, Level, Verdict, gravest
 from exporter.health.vitals import Vitals
 
 SLOWDOWN_SECONDS = 10.0  # anything shorter is a blip
+_LOWEST_REACHED = 75  # no card's limit is lower, so a cooler one cannot have passed it
 _POWER_BRAKE = 0x80
 _LOWEST_LIMIT = 50  # a limit below this is an offset, or nonsense, and not degrees Celsius
 
@@ -36,7 +37,8 @@ def _die(v: Vitals) -> Verdict | None:
     highest, slowing = _limit(v.max_temperature), _limit(v.slowdown_temperature)
     if highest is None and slowing is None and v.margin is not None:
         # Newer cards give only the distance to their limit, and some give 0 when they are cool.
-        highest = _limit(v.temperature + v.margin) if v.margin else None
+        limit = v.temperature + v.margin
+        highest = limit if v.margin > 0 or (v.margin and limit >= _LOWEST_REACHED) else None
         slowing = highest and v.slowdown_margin and highest - v.slowdown_margin
     if slowing and v.temperature >= slowing and v.temperature > (highest or 0):
         message = f"at {v.temperature} °C it has reached its slowdown limit of {slowing} °C"

@@ -46,6 +46,7 @@ class Trend(NamedTuple):
     pcie_replays: Growth | None = None
     link_retries: Growth | None = None  # replays and recoveries
     link_errors: Growth | None = None
+    link_errors_lately: Growth | None = None
     widest_pcie: int = 0
     links_seen_up: frozenset[int] = frozenset()
     slowed_seconds: float = 0.0
@@ -57,7 +58,7 @@ class Trends:
 
     def __init__(self) -> None:
         self.current = Trend()
-        self._replays = _Growing(REPLAY_SECONDS)
+        self._replays, self._lately = _Growing(REPLAY_SECONDS), _Growing(REPLAY_SECONDS)
         self._retries, self._errors = _Growing(LINK_ERROR_SECONDS), _Growing(LINK_ERROR_SECONDS)
         self._since: dict[str, float] = {}
 
@@ -69,8 +70,9 @@ class Trends:
                 now, v.link_replays, v.link_recoveries, v.link5_recoveries
             ),
             link_errors=self._errors.note(now, v.link_crc_errors, v.link5_errors),
+            link_errors_lately=self._lately.note(now, v.link_crc_errors, v.link5_errors),
             widest_pcie=max(self.current.widest_pcie, v.pcie_width or 0),
-            links_seen_up=self.current.links_seen_up.union(up),
+            links_seen_up=frozenset() if v.mig_mode else self.current.links_seen_up.union(up),
             slowed_seconds=self._lasted("slowed", (v.clock_reasons or 0) & HARDWARE_SLOWDOWN, now),
             fabric_wait_seconds=self._lasted("fabric", v.fabric in FABRIC_WAITING, now),
         )
@@ -93,7 +95,8 @@ class ResetWatch:
         advice = v.recovery_action
         readings = {
             "energy": v.energy,
-            "errors": v.uncorrectable_errors,
+            # It can also be cleared by hand, so it tells only where energy does not.
+            "errors": v.uncorrectable_errors if v.energy is None else None,
             "reset advised": None if advice is None else advice in _ADVICE_TO_RESET,
         }
         known = {name: value for name, value in readings.items() if value is not None}

@@ -25,6 +25,7 @@ class Vitals:
     watts: float | None = _from("DEV_POWER_USAGE")
     energy: int | None = _from("DEV_TOTAL_ENERGY_CONSUMPTION")
     pstate: int | None = _from("DEV_PSTATE")
+    mig_mode: int | None = _from("DEV_MIG_MODE")
     clock_reasons: int | None = _from("DEV_CLOCKS_EVENT_REASONS")
     recovery_action: int | None = _from("DEV_GPU_RECOVERY_ACTION")
 

@@ -5,8 +5,9 @@ import stat
 from pathlib import Path
 
 _CHUNK = 1 << 16
-_READS_AT_ONCE = 512  # /dev/kmsg gives one record a read
+_BYTES_AT_ONCE = 1 << 18  # so that a storm of lines cannot hold up a scrape
 _PAST_BYTES = 4 << 20  # of a plain file, how much of what was already there to look at
+_WHOLE_RING = 1 << 26
 _LONGEST_LINE = 8192
 
 
@@ -38,11 +39,11 @@ class KernelLog:
             return []
         if stat.S_ISREG(status.st_mode):
             os.lseek(descriptor, max(0, status.st_size - _PAST_BYTES), os.SEEK_SET)
-        return self._lines(reads=1 << 18 if stat.S_ISCHR(status.st_mode) else _READS_AT_ONCE)
+        return self._lines(_WHOLE_RING if stat.S_ISCHR(status.st_mode) else 2 * _PAST_BYTES)
 
     def read(self) -> list[str]:
         """The lines that have arrived. Raises OSError, and is then closed."""
-        lines = self._lines(_READS_AT_ONCE)
+        lines = self._lines(_BYTES_AT_ONCE)
         if not lines and self._was_rotated():
             self.close()
             self._was_absent = True
@@ -54,10 +55,10 @@ class KernelLog:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def _lines(self, reads: int) -> list[str]:
+    def _lines(self, budget: int) -> list[str]:
         assert self._descriptor is not None
         lines: list[str] = []
-        for _ in range(reads):
+        while budget > 0:
             try:
                 data = os.read(self._descriptor, _CHUNK)
             except BlockingIOError:
@@ -69,6 +70,7 @@ class KernelLog:
                 raise
             if not data:
                 break
+            budget -= len(data)
             *whole, partial = (self._partial + data).split(b"\n")
             self._partial = partial[:_LONGEST_LINE]
             lines += [line.decode(errors="replace") for line in whole if b"NVRM" in line]

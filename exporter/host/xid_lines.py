@@ -18,7 +18,7 @@ _XID = re.compile(
 _PROCESS = re.compile(r"^, pid=[^,]*, name=[^,]*,")  # the name is the user's to choose
 _GRAVITY = re.compile(r"\b(Nonfatal|Fatal)\b")
 _ADVICE = re.compile(r"to 0x([0-9a-fA-F]{1,8}) \([^)]*\)\s*$")
-_GRADED = range(144, 151)
+GRADED = range(144, 151)  # only their line says how grave they are
 _ADVICE_CHANGED = 154
 _FIRST_USER_PRIORITY = 8
 
@@ -39,7 +39,7 @@ def parse(line: str) -> XidLine | None:
     if not found or not (bus_id := nvml_spelling(found["address"])):
         return None
     code, text = int(found["code"]), _PROCESS.sub("", found["text"], count=1)
-    gravity = _GRAVITY.search(text) if code in _GRADED else None
+    gravity = _GRAVITY.search(text) if code in GRADED else None
     advice = _ADVICE.search(text) if code == _ADVICE_CHANGED else None
     return XidLine(
         bus_id,

@@ -1,0 +1,162 @@
+"""Who holds each GPU, what they use, and how its time and energy are split."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from exporter.workloads.activity import Activity
+from exporter.workloads.holdings import combine
+from exporter.workloads.ledger import LINGER_SECONDS, MAX_WORKLOADS, Ledger, Period
+from exporter.workloads.model import Allocation, Holding, Slot, Workload
+from tests.harness import Node
+from tests.test_counters_file import SEEDED
+
+INFO, MEMORY = "nvml_workload_info", "nvml_workload_memory_used_bytes"
+SM, ENERGY = "nvml_workload_sm_utilization_ratio", "nvml_workload_energy_joules_total"
+HELD, IDLE = "nvml_workload_gpu_seconds_total", "nvml_workload_idle_seconds_total"
+MIB = 2**20
+
+
+def job(name):
+    return {"scheduler": "slurm", "workload": name}
+
+
+def process(pid, name, memory_mib=100, **more):
+    return {"pid": pid, "memory_mib": memory_mib, "owner": job(name), **more}
+
+
+def by_name(page, metric, **want):
+    return {labels["workload"]: value for labels, value in page.select(metric, **want)}
+
+
+def test_each_workload_has_its_own_usage_and_its_share_of_the_device(start, node):
+    running = [process(1, "a", 300, sm=45), process(2, "a", 200, sm=15), process(3, "b", sm=20)]
+    node.change_gpu(0, processes=running, held_by=[job("a"), job("a"), job("c")])
+    node.change_gpu(1, load=0.0, held_by=[job("notebook")])
+    exporter = start("--simulate", node, "--workloads")
+    page = exporter.until(lambda page: by_name(page, IDLE).get("notebook", 0) > 1)
+
+    assert by_name(page, INFO) == dict.fromkeys(("a", "b", "c", "notebook"), 1)
+    assert by_name(page, MEMORY) == {"a": 500 * MIB, "b": 100 * MIB, "c": 0, "notebook": 0}
+    assert by_name(page, SM) == {"a": 0.6, "b": 0.2, "c": 0, "notebook": 0}
+    assert by_name(page, IDLE, gpu=0) == {"a": 0, "b": 0, "c": 0}
+    held, joules = by_name(page, HELD, gpu=0), by_name(page, ENERGY, gpu=0)
+    assert held["a"] == held["b"] == held["c"] > 0
+    assert (joules["a"], joules["c"]) == (pytest.approx(3 * joules["b"], abs=0.01), 0)
+    used_since_start = (
+        page.value("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", gpu=0) - 123456789012
+    ) / 1000
+    assert 0 < sum(joules.values()) <= used_since_start
+    assert not any("pid" in labels for labels, _ in page.select(INFO))
+
+    node.change_gpu(0, processes=running[:2])
+    page = exporter.until(lambda page: "b" not in by_name(page, INFO))
+    assert "b" not in by_name(page, MEMORY)
+    assert by_name(page, HELD)["b"] >= held["b"]  # its counters stay a while
+
+    node.change_gpu(0, held_by=[])
+    node.suffer({"kind": "lost", "gpu": 0})
+    page = exporter.until(lambda page: page.states[0] == "lost" and "c" not in by_name(page, INFO))
+    assert (by_name(page, INFO, gpu=0), by_name(page, MEMORY, gpu=0)) == ({"a": 1}, {})
+
+
+def test_without_gpm_idle_takes_every_buffered_sample_and_unknown_is_never_idle(start, tmp_path):
+    node = Node(tmp_path / "node.toml", gpus=3, card="t4", load=0.0, driver="470.57.02")
+    refused = {"UtilizationRates": {"error": "NO_PERMISSION"}}
+    for gpu, answers in enumerate(({"Samples": [0, 0, 0]}, {"Samples": [0, 3, 0]}, refused)):
+        node.change_gpu(gpu, answers=answers, processes=[process(gpu + 1, f"job{gpu}")])
+    exporter = start("--simulate", node, "--workloads")
+    page = exporter.until(
+        lambda page: len([v for v in by_name(page, HELD).values() if v > 0.5]) == 3
+    )
+    assert {name: value > 0 for name, value in by_name(page, IDLE).items()} == {
+        "job0": True,
+        "job1": False,
+        "job2": False,
+    }
+    assert by_name(page, MEMORY) == dict.fromkeys(("job0", "job1", "job2"), 100 * MIB)
+    assert by_name(page, SM) == {"job0": 0, "job1": 0}
+
+
+def test_mig_instances_are_billed_by_their_slices(start, node):
+    big = {"instance": 2, "slices": 3, "memory_mib": 40448, "load": 1.0}
+    small = {"instance": 9, "slices": 1, "memory_mib": 9984}
+    running = [process(1, "big", mig=0), process(2, "big", mig=1), process(3, "small", mig=2)]
+    node.change_gpu(0, mig=[big, big, small], processes=running)
+    exporter = start("--simulate", node, "--workloads")
+    page = exporter.until(lambda page: by_name(page, IDLE).get("small", 0) > 0.2)
+    assert page.labels(INFO, workload="big")["GPU_I_PROFILE"] == "3g.40gb"
+    assert by_name(page, MEMORY) == {"big": 200 * MIB, "small": 100 * MIB}
+    assert (SM in page, by_name(page, IDLE)["big"]) == (False, 0)
+    for metric in (HELD, ENERGY):
+        assert by_name(page, metric)["big"] == pytest.approx(
+            3 * by_name(page, metric)["small"], abs=0.01
+        )
+
+
+def test_beyond_the_cap_the_rest_are_one_series(start, node):
+    node.change_gpu(0, processes=[process(n + 1, f"j{n:04}", 1) for n in range(MAX_WORKLOADS + 5)])
+    exporter = start("--simulate", node, "--workloads", "-c", 3_600_000)
+    page = exporter.until(lambda page: page.value("nvml_exporter_workloads_folded") == 5)
+    assert len(page.select(INFO)) == len(page.select(HELD)) == MAX_WORKLOADS + 1
+    assert by_name(page, MEMORY)["(others)"] == 5 * MIB
+
+
+A, B = Workload("slurm", "a"), Workload("slurm", "b")
+POD, UNNAMED = Workload.of_pod("ml", "train", "main"), Workload("kubernetes", "a-uid")
+
+
+@pytest.mark.parametrize(
+    ("holder", "memory", "owners", "expected"),
+    [
+        (A, {1: 5}, None, {A: None}),  # outside the host's PID namespace
+        (A, None, {}, {A: None}),  # the driver will not list processes
+        (A, {1: 5}, {}, {A: None}),  # whose is it?
+        (A, {1: None}, {1: (A,)}, {A: None}),  # as under WSL
+        (A, {1: 5}, {1: (B, A)}, {A: 5}),  # nested owners
+        (POD, {1: 5}, {1: (UNNAMED,)}, {POD: None}),
+        (A, {1: 5}, {1: (UNNAMED,)}, {A: 0, UNNAMED: 5}),
+    ],
+)
+def test_usage_is_never_guessed(holder, memory, owners, expected):
+    held = combine([Allocation(holder, "id")], Activity(memory), owners)
+    assert {holding.workload: holding.memory_bytes for holding in held} == expected
+
+
+HOLDING = st.builds(
+    Holding,
+    st.sampled_from([Workload("slurm", name) for name in "abcd"]),
+    st.just(()),
+    st.none(),
+    st.none() | st.floats(0, 1),
+    st.none() | st.booleans(),
+)
+SLOTS = {Slot(0, 1): 4 / 7, Slot(0, 2): 2 / 7, Slot(0, 3): 1 / 7}
+HOLDINGS = st.dictionaries(
+    st.sampled_from([Slot(0), *SLOTS]), st.lists(HOLDING, unique_by=lambda h: h.workload).map(tuple)
+)
+
+
+@SEEDED
+@given(st.lists(HOLDINGS, max_size=5))
+def test_the_parts_never_exceed_the_device_and_never_fall(moments):
+    ledger, before = Ledger(), {}
+    for step, holdings in enumerate(moments):
+        earlier = dict(ledger.accounts)
+        ledger.update(holdings, {0}, 10.0 * step)
+        assert all(ledger.accounts[key] == (0, 0, 0) for key in ledger.accounts.keys() - earlier)
+        ledger.bill(before, holdings, Period(10.0, 700.0, SLOTS, measured=True))
+        before, accounts = holdings, ledger.accounts.values()
+        assert sum(account.gpu_seconds for account in accounts) <= 10 * step + 1e-6
+        assert sum(account.joules for account in accounts) <= 700 * step + 1e-6
+        assert all(account.idle_seconds <= account.gpu_seconds for account in accounts)
+        for key, was in earlier.items():
+            assert all(new >= old for new, old in zip(ledger.accounts[key], was, strict=True))
+
+
+def test_a_finished_workloads_counters_stay_for_five_minutes():
+    ledger = Ledger()
+    ledger.update({Slot(0): (Holding(A),)}, {0}, 0)
+    for now, remain in ((1000, 1), (999 + LINGER_SECONDS, 1), (1000 + LINGER_SECONDS, 0)):
+        ledger.update({}, {0}, now)
+        assert len(ledger.accounts) == remain
