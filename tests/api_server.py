@@ -1,6 +1,7 @@
-"""As much of a Kubernetes API server as it takes to get and watch one ConfigMap."""
+"""As much of a Kubernetes API server as it takes to follow one ConfigMap, pods and slices."""
 
 import contextlib
+import itertools
 import json
 import queue
 import threading
@@ -15,12 +16,52 @@ def _status(code, reason, message):
     return {"kind": "Status", "code": code, "reason": reason, "message": message}
 
 
+class Collection:
+    """Objects that can be listed and watched, but only with this selector."""
+
+    def __init__(self, selector):
+        self.selector = selector
+        self.items, self.history, self.watches = {}, [], []
+        self.lists = 0
+        self.lock = threading.Lock()
+
+    def put(self, name, metadata=None, **content):
+        self._record("MODIFIED", {"metadata": {"name": name, **(metadata or {})}, **content})
+
+    def delete(self, name):
+        self._record("DELETED", self.items[name])
+
+    def _record(self, kind, item):
+        with self.lock:
+            metadata = item["metadata"] | {"resourceVersion": str(len(self.history) + 1)}
+            self.items[metadata["name"]] = item = item | {"metadata": metadata}
+            if kind == "DELETED":
+                del self.items[metadata["name"]]
+            self.history.append(event := {"type": kind, "object": item})
+            for events in self.watches:
+                events.put(event)
+
+    def listed(self):
+        with self.lock:
+            self.lists += 1
+            version = {"resourceVersion": str(len(self.history))}
+            return {"metadata": version, "items": list(self.items.values())}
+
+    def watch(self, since):
+        with self.lock:
+            self.watches.append(events := queue.Queue())
+            for event in self.history[since:]:
+                events.put(event)
+        return events
+
+
 class ApiServer:
     def __init__(self, directory):
-        self.verbs = {"get", "watch"}
+        self.verbs = {"get", "list", "watch"}
         self.down = False
         self.data = None
         self.watches = []
+        self.collections = {}  # by path
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.api = self
         threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
@@ -34,6 +75,7 @@ class ApiServer:
             "users": [{"name": "test", "user": {"token": TOKEN}}],
         }
         self.kubeconfig.write_text(json.dumps(config))
+        self.environment = {"KUBECONFIG": self.kubeconfig, "NO_PROXY": "*", "no_proxy": "*"}
 
     @property
     def configmap(self):
@@ -49,13 +91,14 @@ class ApiServer:
         self._send("DELETED", self.configmap)
 
     def expire_watches(self):
-        self._send("ERROR", _status(410, "Expired", "too old resource version"))
-        self.drop_watches()
+        gone = _status(410, "Expired", "too old resource version")
+        self.drop_watches({"type": "ERROR", "object": gone})
 
-    def drop_watches(self):
-        watches, self.watches = self.watches, []
-        for events in watches:
-            events.put(None)
+    def drop_watches(self, *last_events):
+        for watched in (self, *self.collections.values()):
+            watches, watched.watches = watched.watches, []
+            for events, event in itertools.product(watches, (*last_events, None)):
+                events.put(event)
 
     def stop(self):
         self.drop_watches()
@@ -77,14 +120,24 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         api, url = self.server.api, urlsplit(self.path)
         query = parse_qs(url.query)
-        verb = "watch" if "watch" in query else "get"
+        collection = api.collections.get(url.path)
+        verb = "watch" if "watch" in query else "list" if collection else "get"
+        resource = url.path.rpartition("/")[2] if collection else "configmaps"
         ours = query.get("fieldSelector") == [f"metadata.name={NAME}"]
         if api.down:
             self.close_connection = True
         elif verb not in api.verbs or self.headers["Authorization"] != f"Bearer {TOKEN}":
-            self._reply(403, _status(403, "Forbidden", f"cannot {verb} configmaps"))
+            self._reply(403, _status(403, "Forbidden", f"cannot {verb} {resource}"))
+        elif collection and query.get("fieldSelector") == [collection.selector]:
+            if verb == "list":
+                self._reply(200, collection.listed())
+            else:
+                self._stream(collection.watch(since=int(query["resourceVersion"][0])))
         elif verb == "watch" and url.path == _COLLECTION and ours:
-            self._stream(api)
+            api.watches.append(events := queue.Queue())
+            if api.data is not None:
+                events.put({"type": "ADDED", "object": api.configmap})
+            self._stream(events)
         elif url.path == f"{_COLLECTION}/{NAME}" and api.data is not None:
             self._reply(200, api.configmap)
         else:
@@ -95,10 +148,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._begin(code, "Content-Length", len(body))
         self.wfile.write(body)
 
-    def _stream(self, api):
-        api.watches.append(events := queue.Queue())
-        if api.data is not None:
-            events.put({"type": "ADDED", "object": api.configmap})
+    def _stream(self, events):
         self._begin(200, "Transfer-Encoding", "chunked")
         for event in iter(events.get, None):
             line = json.dumps(event).encode() + b"\n"

@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.harness", "tests.scrape")
 
+from tests.api_server import ApiServer  # noqa: E402
 from tests.c_library import CLibrary  # noqa: E402
 from tests.harness import Exporter, Node  # noqa: E402
 from tests.kubelet import Kubelet  # noqa: E402
@@ -54,6 +55,13 @@ def kubelet():
         kubelet = Kubelet(Path(short, "kubelet.sock"))
         yield kubelet
         kubelet.stop()
+
+
+@pytest.fixture
+def api(tmp_path):
+    server = ApiServer(tmp_path)
+    yield server
+    server.stop()
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ _NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def environment(extra=None):
     # With bytecode, as an installed exporter has, or each start would compile it all.
-    ours = ("DCGM_", "NVML_EXPORTER_", "KUBERNETES_", "PYTHONDONTWRITEBYTECODE")
+    ours = ("DCGM_", "NVML_EXPORTER_", "KUBERNETES_", "KUBECONFIG", "PYTHONDONTWRITEBYTECODE")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     return inherited | {"NODE_NAME": "node-a"} | {k: str(v) for k, v in (extra or {}).items()}
 

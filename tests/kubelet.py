@@ -24,6 +24,12 @@ def pod(name, *device_ids, namespace="ml", container="main", resource="nvidia.co
     return _field(1, _field(1, name) + _field(2, namespace) + containers)
 
 
+def claiming_pod(name, device, pool="node-a", driver="gpu.nvidia.com"):
+    resource = _field(4, _field(2, driver) + _field(3, pool) + _field(4, device))
+    claim = _field(5, _field(2, f"{name}-claim") + _field(3, "ml") + resource)
+    return _field(1, _field(1, name) + _field(2, "ml") + _field(3, _field(1, "main") + claim))
+
+
 class Kubelet:
     def __init__(self, path):
         self.path = path

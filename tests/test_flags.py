@@ -143,7 +143,8 @@ def test_an_unused_flag_gets_one_line_and_only_when_it_is_set(parse):
     assert not list(without_effect(parse("--enable-pprof=false", "-s", "f", "-r", "")))
     flags = parse("--health-require-gpus", "--dump-compression=false", KUBERNETES_ENABLE_DRA=1)
     dra, health, dumps = without_effect(flags)
-    assert dra.startswith("--kubernetes-enable-dra (KUBERNETES_ENABLE_DRA) has no effect: this ver")
+    assert dra.endswith("-dra (KUBERNETES_ENABLE_DRA) has no effect without --kubernetes")
+    assert not list(without_effect(parse("-k", KUBERNETES_ENABLE_DRA=1)))
     assert "/health stays 200" in health
     assert "no debug dumps" in dumps
 

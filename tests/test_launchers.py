@@ -100,7 +100,7 @@ def test_the_gpu_operator(start, node, kubelet, alias):
     assert page.labels("DCGM_FI_PROF_GR_ENGINE_ACTIVE", pod="train")["Hostname"] == "worker-7"
     assert exporter.get("/health").status == 200
     assert len(exporter.lines("WARNING", "DCGM_REMOTE_HOSTENGINE_INFO", "no effect")) == 1
-    assert len(exporter.lines("WARNING", "--kubernetes-enable-pod-labels", "not act on it")) == 1
+    exporter.await_line("kubernetes_api is down", "may list and watch pods")
     if not os.path.exists(alias["env"]["DCGM_EXPORTER_COLLECTORS"]):
         assert exporter.lines("dcp-metrics-included.csv does not exist; using the built-in")
 

@@ -42,7 +42,7 @@ def test_the_csvs_series_follow_their_pods(start_on_kubernetes, kubelet):
     assert kubelet_up(page) == 1
     for name, samples in page.samples.items():
         owned = [labels for labels, _ in samples if "pod" in labels]
-        assert len(owned) == name.startswith("DCGM_"), name
+        assert len(owned) == name.startswith(("DCGM_", "nvml_workload_")), name
         assert all((o["gpu"], o["namespace"], o["container"]) == ("0", "ml", "main") for o in owned)
 
     odd = 'a"b\\c\nd'
@@ -74,8 +74,9 @@ def test_a_kubelet_that_is_missing_then_restarts_costs_no_label(start_on_kuberne
     running, kubelet.pods = kubelet.pods, []  # as the real one answers just after a restart
     kubelet.start()
     exporter.until(kubelet_up, always=labelled)
-    kubelet.pods, seen = running, kubelet.lists
-    exporter.until(lambda _: kubelet.lists > seen + 1, always=labelled)
+    for kubelet.pods in ([pod("static")], running):
+        enough = kubelet.lists + 3
+        exporter.until(lambda _, enough=enough: kubelet.lists >= enough, always=labelled)
     assert len(exporter.lines("kubelet is down")) == 2
 
 

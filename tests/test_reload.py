@@ -3,9 +3,7 @@
 import signal
 import subprocess
 
-import pytest
-
-from tests.api_server import NAME, NAMESPACE, ApiServer
+from tests.api_server import NAME, NAMESPACE
 from tests.harness import Exporter, replace_file, wait_for
 
 TEMP, POWER, CLOCK = (f"DCGM_FI_DEV_{n}" for n in ("GPU_TEMP", "POWER_USAGE", "SM_CLOCK"))
@@ -129,20 +127,12 @@ def test_counters_from_a_pipe_are_read_once(start, node):
     exporter.until(serves(TEMP), always=succeeded(1))
 
 
-@pytest.fixture
-def api(tmp_path):
-    server = ApiServer(tmp_path)
-    yield server
-    server.stop()
-
-
 def api_up(value):
     return lambda page: page.value("nvml_exporter_source_up", source="kubernetes_api") == value
 
 
 def follow(start, node, api, *args):
-    env = {"KUBECONFIG": api.kubeconfig, "NO_PROXY": "*", "no_proxy": "*"}
-    return start("--simulate", node, "-m", f"{NAMESPACE}:{NAME}", *args, env=env)
+    return start("--simulate", node, "-m", f"{NAMESPACE}:{NAME}", *args, env=api.environment)
 
 
 def test_a_configmap_is_watched_through_thick_and_thin(start, node, api, tmp_path):

@@ -24,13 +24,17 @@ def states(node):
     return [gpu["state"] for gpu in node["gpus"]]
 
 
+def measured(gpu):
+    return any("idle" in owner for owner in gpu["owners"])
+
+
 def test_the_report_says_who_holds_what_and_what_to_do_first(start, node, kubelet):
     node.change_gpu(1, mig=[{"instance": 2, "slices": 3, "memory_mib": 40448, "used_mib": 1024}])
     kubelet.pods = [pod("train", made_up_uuid(BUS0)), pod("serve", made_up_mig_uuid(BUS1, 0))]
     kubelet.start()
     exporter = start("--simulate", node, "-k", "--pod-resources-kubelet-socket", kubelet.path)
     metrics = exporter.settled()
-    well = report(exporter, lambda n: states(n) == ["ok", "ok"] and n["gpus"][1]["owners"])
+    well = report(exporter, lambda n: states(n) == ["ok", "ok"] and all(map(measured, n["gpus"])))
     assert (well["host"], well["simulated"], well["findings"]) == ("node-a", True, [])
     assert well["driver"] == {"up": True, "version": "590.48.01", "error": None}
     assert well["sources"]["kubelet"] is True
@@ -46,8 +50,11 @@ def test_the_report_says_who_holds_what_and_what_to_do_first(start, node, kubele
         assert whole["readings"][key] == metrics.value(f"DCGM_FI_DEV_{name}", gpu=0) / unit
         assert whole["chart"][key][-1] == whole["readings"][key]
     known = {"scheduler": "kubernetes", "namespace": "ml", "container": "main"}
-    assert whole["owners"] == [known | {"workload": "train", "pod": "train"}]
-    assert split["owners"] == [known | {"workload": "serve", "pod": "serve", "instance": 2}]
+    usage = {"memory_used_bytes": 0, "sm_utilization_ratio": 0, "idle": False}
+    assert whole["owners"] == [known | {"workload": "train", "pod": "train"} | usage]
+    [owner] = split["owners"]
+    assert owner.items() >= (known | {"workload": "serve", "pod": "serve", "instance": 2}).items()
+    assert "sm_utilization_ratio" not in owner  # NVML does not tell it on MIG
     assert [(part["id"], part["memory_used_bytes"]) for part in split["instances"]] == [(2, 2**30)]
     assert split["readings"]["utilization_ratio"] is None
 

@@ -1,7 +1,7 @@
 """Every flag, in one table. A flag beats its environment variable, which beats the default."""
 
 from collections.abc import Iterator
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,12 +10,18 @@ import click
 from exporter.cli.types import LIST, SWITCH, ConfigMapName, CountOrAll, Duration, File, Milliseconds
 
 _FILE = File()
+_LIMIT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
 
 
-def _flag(*short: str, env: str | None, text: str, **option: Any) -> Any:
-    """A row. The long name is the attribute's; `_X` is short for `DCGM_EXPORTER_X`."""
+def _flag(*short: str, env: str | None, text: str, needs: str = "", **option: Any) -> Any:
+    """A row. The long name is the attribute's; `_X` is short for `DCGM_EXPORTER_X`.
+
+    `needs` is the switch without which it does nothing.
+    """
     envvar = f"DCGM_EXPORTER{env}" if env and env.startswith("_") else env
-    return field(metadata={"short": short, "envvar": envvar, "help": text, **option})
+    return field(
+        metadata={"short": short, "needs": needs, "envvar": envvar, "help": text, **option}
+    )
 
 
 def _unused(*short: str, env: str, why: str, **option: Any) -> Any:
@@ -26,7 +32,6 @@ def _unused(*short: str, env: str, why: str, **option: Any) -> Any:
 _NO_DCGM = "it is a setting of DCGM, which is not used"
 _NO_DUMPS = "no debug dumps are written; see the record command"
 _ALWAYS_WATCHING = "GPUs that come and go are always followed"
-_NOT_YET = "this version does not act on it yet"
 
 
 # fmt: off
@@ -125,12 +130,45 @@ class ServeFlags(DriverFlags):
         text="Answer 503 to scrapes beyond this many at once; 0 is no limit.")
     kubernetes: bool = _flag(
         "-k", env="_KUBERNETES", **SWITCH, text="Add pod labels, from the kubelet.")
-    kubernetes_gpu_id_type: str = _flag(
-        env="_KUBERNETES_GPU_ID_TYPE", type=click.Choice(["uid", "device-name"]), default="uid",
-        text="How the device plugin names a GPU: by UUID, or as nvidia0, as GKE's does.")
     pod_resources_kubelet_socket: str = _flag(
         env="DCGM_POD_RESOURCES_KUBELET_SOCKET", metavar="PATH",
         default="/var/lib/kubelet/pod-resources/kubelet.sock", text="The kubelet's socket.")
+    nvidia_resource_names: tuple[str, ...] = _flag(
+        env="NVIDIA_RESOURCE_NAMES", **LIST, needs="kubernetes",
+        text="GPU resources to look for beside those under nvidia.com/.")
+    kubernetes_virtual_gpus: bool = _flag(
+        env="KUBERNETES_VIRTUAL_GPUS", **SWITCH, needs="kubernetes",
+        text="Repeat a shared GPU's series for each container and replica.")
+    kubernetes_enable_pod_labels: bool = _flag(
+        env="_KUBERNETES_ENABLE_POD_LABELS", **SWITCH, needs="kubernetes",
+        text="Add each pod's own labels, from the API server.")
+    kubernetes_pod_label_allowlist_regex: tuple[str, ...] = _flag(
+        env="_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX", **LIST, needs="kubernetes_enable_pod_labels",
+        text="Add only the labels whose key has a match for one of these patterns.")
+    kubernetes_enable_pod_uid: bool = _flag(
+        env="_KUBERNETES_ENABLE_POD_UID", **SWITCH, needs="kubernetes",
+        text="Add pod_uid, from the API server.")
+    kubernetes_enable_dra: bool = _flag(
+        env="KUBERNETES_ENABLE_DRA", **SWITCH, needs="kubernetes",
+        text="Find the GPUs of DRA claims too, from the API server's ResourceSlices.")
+    container_labels: bool = _flag(
+        env="_CONTAINER_LABELS", **SWITCH,
+        text="Add the names of Docker or Podman containers. Ignored with -k.")
+    container_runtime_socket: str | None = _flag(
+        env="DCGM_CONTAINER_RUNTIME_SOCKET", metavar="PATH",
+        text="Docker's or Podman's socket, for --container-labels.")
+    hpc_job_mapping_dir: Path | None = _flag(
+        env="DCGM_HPC_JOB_MAPPING_DIR", type=_FILE, metavar="DIR",
+        text="Add hpc_job, from the files here that list each GPU's jobs.")
+    hpc_job_mapping_max_file_bytes: int = _flag(
+        env="_HPC_JOB_MAPPING_MAX_FILE_BYTES", **_LIMIT, default=65536,
+        text="Refuse a larger file of jobs.")
+    hpc_job_mapping_max_job_id_bytes: int = _flag(
+        env="_HPC_JOB_MAPPING_MAX_JOB_ID_BYTES", **_LIMIT, default=256,
+        text="Refuse a file of jobs that has a longer line.")
+    hpc_job_mapping_max_jobs_per_file: int = _flag(
+        env="_HPC_JOB_MAPPING_MAX_JOBS_PER_FILE", **_LIMIT, default=64,
+        text="Refuse a file that lists more jobs.")
     workloads: bool = _flag(
         env="NVML_EXPORTER_WORKLOADS", **SWITCH,
         text="Find each GPU's owners from its processes: pods, Slurm and Nomad jobs, containers "
@@ -150,28 +188,9 @@ class ServeFlags(DriverFlags):
         text="Exit with status 1 once the driver has been out of reach this long, unless it is "
              "hung or released; 0 is never.")
 
-    kubernetes_enable_pod_labels: bool = _unused(
-        env="_KUBERNETES_ENABLE_POD_LABELS", **SWITCH, why=_NOT_YET)
-    kubernetes_enable_pod_uid: bool = _unused(
-        env="_KUBERNETES_ENABLE_POD_UID", **SWITCH, why=_NOT_YET)
-    kubernetes_pod_label_allowlist_regex: tuple[str, ...] = _unused(
-        env="_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX", **LIST, why=_NOT_YET)
-    kubernetes_virtual_gpus: bool = _unused(env="KUBERNETES_VIRTUAL_GPUS", **SWITCH, why=_NOT_YET)
-    kubernetes_enable_dra: bool = _unused(env="KUBERNETES_ENABLE_DRA", **SWITCH, why=_NOT_YET)
-    nvidia_resource_names: tuple[str, ...] = _unused(
-        env="NVIDIA_RESOURCE_NAMES", **LIST,
-        why=f"{_NOT_YET}; every resource under nvidia.com/ is matched, and no other")
-    hpc_job_mapping_dir: str | None = _unused(env="DCGM_HPC_JOB_MAPPING_DIR", why=_NOT_YET)
-    hpc_job_mapping_max_file_bytes: str | None = _unused(
-        env="_HPC_JOB_MAPPING_MAX_FILE_BYTES", why=_NOT_YET)
-    hpc_job_mapping_max_job_id_bytes: str | None = _unused(
-        env="_HPC_JOB_MAPPING_MAX_JOB_ID_BYTES", why=_NOT_YET)
-    hpc_job_mapping_max_jobs_per_file: str | None = _unused(
-        env="_HPC_JOB_MAPPING_MAX_JOBS_PER_FILE", why=_NOT_YET)
-    container_labels: bool = _unused(env="_CONTAINER_LABELS", **SWITCH, why=_NOT_YET)
-    container_runtime_socket: str | None = _unused(
-        env="DCGM_CONTAINER_RUNTIME_SOCKET", why=_NOT_YET)
-
+    kubernetes_gpu_id_type: str = _unused(
+        env="_KUBERNETES_GPU_ID_TYPE", type=click.Choice(["uid", "device-name"]), default="uid",
+        why="every form of device id is recognised by its shape")
     remote_hostengine_info: str | None = _unused(
         "-r", env="DCGM_REMOTE_HOSTENGINE_INFO",
         why="no host engine is used; the GPUs served are this machine's")
@@ -220,17 +239,23 @@ def options(table: type[DriverFlags]) -> list[click.Parameter]:
     made: list[click.Parameter] = []
     for row in sorted(fields(table), key=lambda row: row.name in common):
         option = {"show_default": True, "show_envvar": True, **row.metadata}
-        made.append(click.Option([*option.pop("short"), _long(row)], **option))
+        del option["needs"]
+        made.append(click.Option([*option.pop("short"), _long(row.name)], **option))
     return made
 
 
 def without_effect(flags: ServeFlags) -> Iterator[str]:
-    """A line for each unused flag that was set to something other than its default."""
+    """A line for each flag that was set to something other than its default, in vain."""
     for row in fields(flags):
         option, value = row.metadata, getattr(flags, row.name)
-        if option.get("hidden") and value not in (option.get("default"), "", ()):
-            yield f"{_long(row)} ({option['envvar']}) has no effect: {option['help']}"
+        if value in (option.get("default"), "", ()):
+            continue
+        idle = f"{_long(row.name)} ({option['envvar']}) has no effect"
+        if option.get("hidden"):
+            yield f"{idle}: {option['help']}"
+        elif option["needs"] and not getattr(flags, option["needs"]):
+            yield f"{idle} without {_long(option['needs'])}"
 
 
-def _long(row: Field[Any]) -> str:
-    return f"--{row.name.replace('_', '-')}"
+def _long(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

@@ -1,47 +1,60 @@
-"""From flags to the Kubernetes scheduler."""
+"""From flags to what is asked of the kubelet and the API server."""
 
-from collections.abc import Mapping
+import os
+import re
+import socket
+import warnings
+from collections.abc import Callable, Iterator
 
 from exporter.cli.flags import ServeFlags
-from exporter.workloads.model import Allocation, Workload
-from exporter.workloads.owners import Allocations, Offered, PodsByUuid
-from exporter.workloads.source import Poller
-
-
-class Kubernetes:
-    def __init__(self, kubelet: Poller[Allocations]) -> None:
-        self._kubelet = kubelet
-        self._made: tuple[PodsByUuid, tuple[Allocation, ...]] = {}, ()
-
-    async def run(self) -> None:
-        await self._kubelet.run()
-
-    def pods(self) -> PodsByUuid:
-        answer = self._kubelet.current().answer
-        return answer.pods if answer else {}
-
-    def allocations(self) -> tuple[Allocation, ...]:
-        if (pods := self.pods()) != self._made[0]:
-            self._made = (
-                pods,
-                tuple(Allocation(Workload.of_pod(*o), id_) for id_, o in pods.items()),
-            )
-        return self._made[1]
-
-    def sources(self) -> Mapping[str, bool]:
-        return {self._kubelet.name: self._kubelet.current().up}
-
-    def offered(self) -> Offered | None:
-        answer = self._kubelet.current().answer
-        return answer.offered if answer else None
-
-    def pod_named(self, uid: str, container_id: str) -> Workload | None:
-        """Only the API server knows a pod's UID."""
-        return None
+from exporter.workloads.kubernetes import pods, slices
+from exporter.workloads.kubernetes.mirror import Mirror
+from exporter.workloads.kubernetes.scheduler import Kubernetes
+from exporter.workloads.source import Poller, period_for
 
 
 def from_flags(flags: ServeFlags) -> Kubernetes:
     from exporter.workloads.kubelet import Kubelet  # gRPC costs memory that others need not pay
 
-    period = min(max(flags.collect_interval, 0.25), 5.0)
-    return Kubernetes(Poller(Kubelet(flags.pod_resources_kubelet_socket), period, flags.owner_hold))
+    kubelet = Kubelet(flags.pod_resources_kubelet_socket, flags.nvidia_resource_names)
+    node, hold = _node_name(), flags.owner_hold
+    return Kubernetes(
+        Poller(kubelet, period_for(flags.collect_interval), hold),
+        Mirror(pods.listing(node, _label_filter(flags)), hold) if _watches_pods(flags) else None,
+        Mirror(slices.listing(node), hold) if flags.kubernetes_enable_dra else None,
+    )
+
+
+def doubts(flags: ServeFlags) -> Iterator[str]:
+    """Warnings about what dcgm-exporter starts in spite of, so that we must too."""
+    needs_api = _watches_pods(flags) or flags.kubernetes_enable_dra
+    if flags.kubernetes and needs_api and not os.environ.get("NODE_NAME"):
+        yield f"NODE_NAME is not set; taking this node's name in Kubernetes to be {_node_name()}"
+    for pattern in flags.kubernetes_pod_label_allowlist_regex:
+        if isinstance(error := _compile(pattern), Exception):
+            yield f"Skipping {pattern!r} of --kubernetes-pod-label-allowlist-regex: {error}"
+
+
+def _watches_pods(flags: ServeFlags) -> bool:
+    return flags.kubernetes_enable_pod_labels or flags.kubernetes_enable_pod_uid
+
+
+def _node_name() -> str:
+    """Never none: every exporter watching every pod would overwhelm a large cluster."""
+    return os.environ.get("NODE_NAME") or socket.gethostname().lower()  # the kubelet's default
+
+
+def _label_filter(flags: ServeFlags) -> Callable[[str], bool]:
+    if not flags.kubernetes_enable_pod_labels:
+        return lambda _: False
+    compiled = map(_compile, flags.kubernetes_pod_label_allowlist_regex)
+    patterns = [pattern for pattern in compiled if isinstance(pattern, re.Pattern)]
+    return lambda key: not patterns or any(pattern.search(key) for pattern in patterns)
+
+
+def _compile(pattern: str) -> re.Pattern[str] | Exception:
+    try:
+        with warnings.catch_warnings(action="error"):  # Go's [[:alpha:]] would be misread
+            return re.compile(pattern)
+    except (re.error, Warning, OverflowError, RecursionError) as error:
+        return error

@@ -7,14 +7,17 @@ from exporter.cli.flags import ServeFlags
 from exporter.cli.node import Target
 from exporter.fields.sources import Source
 from exporter.workloads import activity
+from exporter.workloads.hpc_jobs import HpcJobs, Limits
+from exporter.workloads.kubernetes.scheduler import Kubernetes
 from exporter.workloads.lookup import Lookup
 from exporter.workloads.model import ProcessOwners, Scheduler
+from exporter.workloads.source import period_for
 from exporter.workloads.tracker import Tracker
 
 
 class Ownership(NamedTuple):
     tracker: Tracker | None = None
-    cluster: kubernetes.Kubernetes | None = None
+    cluster: Kubernetes | None = None
     accounting: bool = False  # whether processes are read and nvml_workload_* is served
 
     @property
@@ -40,3 +43,14 @@ def from_flags(flags: ServeFlags, target: Target) -> Ownership:
     return Ownership(
         Tracker(known, lookup, flags.collect_interval, flags.owner_hold), cluster, accounting
     )
+
+
+def hpc_jobs(flags: ServeFlags) -> HpcJobs | None:
+    if not (directory := flags.hpc_job_mapping_dir):
+        return None
+    limits = Limits(
+        flags.hpc_job_mapping_max_file_bytes,
+        flags.hpc_job_mapping_max_job_id_bytes,
+        flags.hpc_job_mapping_max_jobs_per_file,
+    )
+    return HpcJobs(directory, limits, period_for(flags.collect_interval), flags.owner_hold)

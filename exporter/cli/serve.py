@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 
 from exporter import __version__
@@ -17,7 +18,6 @@ from exporter.nvml.messages import DriverError
 from exporter.threads import in_thread
 from exporter.web.options import WebOptions
 from exporter.web.server import Server
-from exporter.workloads import device_names
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class _Exporter:
     def __init__(self, flags: ServeFlags, origin: Origin, ownership: owners.Ownership) -> None:
         self._flags, self._origin = flags, origin
         self._live = LivePlan(origin, patience=2 * flags.read_timeout)
-        self._owners = ownership
+        self._owners, self._hpc = ownership, owners.hpc_jobs(flags)
         self._usage: usage.Usage | None = None
         self._stop = asyncio.Event()
         self._status = 0
@@ -64,6 +64,8 @@ class _Exporter:
                 jobs += [self._origin.follow(live), live.run(self._collector)]
                 if tracker := self._owners.tracker:
                     jobs.append(tracker.run(self._collector.snapshot, self._collector.change))
+                if self._hpc:
+                    jobs.append(self._hpc.run())
                 if self._flags.exit_on_driver_error:
                     jobs.append(self._give_up_on_driver(self._flags.exit_on_driver_error))
                 tasks = [group.create_task(job) for job in jobs]
@@ -79,22 +81,20 @@ class _Exporter:
             snapshot = replace(snapshot, ready=False)
         tracker, cluster, accounting = self._owners
         report = tracker.report(self._collector.snapshot()) if tracker else None
-        pods = cluster.pods() if cluster else {}
-        if self._flags.kubernetes_gpu_id_type == "device-name":
-            pods = device_names.by_uuid(pods, snapshot)
         return Facts(
             plan=self._live.plan,
             snapshot=snapshot,
-            pods=pods,
-            sources={
-                **snapshot.sources,
-                **self._origin.sources,
-                **(tracker.sources if tracker else {}),
-            },
+            sources=_up_for_all(
+                snapshot.sources,
+                self._origin.sources,
+                tracker.sources if tracker else {},
+                self._hpc.sources() if self._hpc else {},
+            ),
             usage=self._usage,
             reload_ok=self._live.ok,
             offered=cluster.offered() if cluster else None,
             holdings=report.holdings if report else {},
+            hpc_jobs=self._hpc.jobs() if self._hpc else {},
             workloads=report if accounting else None,
         )
 
@@ -121,6 +121,11 @@ class _Exporter:
                 self._status = 1
                 self._stop.set()
                 return
+
+
+def _up_for_all(*users: Mapping[str, bool]) -> dict[str, bool]:
+    """Several parts use the Kubernetes API, and it may refuse only one of them."""
+    return {name: all(user.get(name, True) for user in users) for user in users for name in user}
 
 
 def _web_options(flags: ServeFlags) -> WebOptions:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from exporter.cli import kubernetes
 from exporter.cli.flags import ServeFlags, without_effect
 from exporter.config import files
 from exporter.config.configmap import ConfigMap
@@ -23,7 +24,7 @@ class Settings(NamedTuple):
 
 def settle(flags: ServeFlags, remarks: list[str], *, interval_given: bool) -> Settings:
     """Logs nothing, so that a mistake found later is still the only line."""
-    warnings = [*remarks, *without_effect(flags)]
+    warnings = [*remarks, *without_effect(flags), *kubernetes.doubts(flags)]
     counters: Path | Plan | None = flags.collectors
     interval = flags.collect_interval
     if flags.config_file:

@@ -6,6 +6,7 @@ import socket
 from exporter.cli.flags import ServeFlags
 from exporter.fields.devices import Devices
 from exporter.metrics.labels import Labeller
+from exporter.metrics.owner_labels import OwnerLabeller
 from exporter.metrics.view import View
 
 
@@ -19,6 +20,12 @@ def labeller(flags: ServeFlags) -> View:
     )
     return View(
         labels=labels,
+        owners=OwnerLabeller(
+            old_names=flags.use_old_namespace,
+            kubernetes=flags.kubernetes,
+            virtual_gpus=flags.kubernetes_virtual_gpus,
+            pod_uid=flags.kubernetes_enable_pod_uid,
+        ),
         devices=Devices.parse(flags.devices),
         estimate_engine_active=flags.estimate_engine_active,
         xid_window=flags.xid_count_window_size,

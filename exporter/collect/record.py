@@ -30,7 +30,7 @@ class Record:
         self._vitals = NO_VITALS
         self._readings = 0
         self._last_whole: Answers = {}
-        self._mig_uuids: frozenset[str] = frozenset()
+        self._mig_uuids: dict[str, int] = {}
         self._last_success: float | None = None
         self._driver_version: str | None = None
         self._was_out_of_reach = False
@@ -65,8 +65,9 @@ class Record:
         )
         self.history.note_reading(self._vitals, now)
         if state is State.OK or not self._last_whole:
-            self._last_whole = reading.answers
-            self._mig_uuids = frozenset(u for part in reading.instances for u in part.uuids)
+            self._last_whole, self._mig_uuids = reading.answers, {}
+        seen = {uuid: part.id for part in reading.instances for uuid in part.uuids}
+        self._mig_uuids = self._mig_uuids | seen
         if any(not isinstance(reading.answers.get(s, PENDING), Failure) for s in CORE):
             self._last_success = time.time()
 

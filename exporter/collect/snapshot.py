@@ -71,7 +71,7 @@ class GpuSnapshot:
     answers: Answers = field(default_factory=dict)  # empty once they are withdrawn
     vitals: Vitals = NO_VITALS  # of those answers
     instances: tuple[Instance, ...] = ()
-    mig_uuids: frozenset[str] = frozenset()  # as last seen, however long ago
+    mig_uuids: Mapping[str, int] = field(default_factory=dict)  # each one's instance, as last seen
     last_whole: Answers = field(default_factory=dict)  # likewise: for labels, never for values
     chart: tuple[Point, ...] = ()
     last_success: float | None = None  # Unix time

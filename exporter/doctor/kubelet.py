@@ -10,7 +10,7 @@ from exporter.collect.states import State
 from exporter.doctor.finding import Finding
 from exporter.health.verdict import Level
 from exporter.workloads import device_ids
-from exporter.workloads.owners import Offered
+from exporter.workloads.device_ids import Offered
 from exporter.workloads.source import SourceError
 
 Reply: TypeAlias = Offered | SourceError  # empty if it offers nothing of NVIDIA's, or will not say
@@ -25,10 +25,11 @@ _REACH_IT = (
 _SEE_THE_PLUGIN = "Read the log of NVIDIA's device plugin on this node, and restart its pod."
 
 
-async def ask(socket_path: str) -> Reply:
+async def ask(socket_path: str, resource_names: tuple[str, ...]) -> Reply:
     from exporter.workloads.kubelet import Kubelet  # gRPC is slow to load
 
-    kubelet, believe_at = Kubelet(socket_path), time.monotonic() + _DOUBT_SECONDS
+    kubelet = Kubelet(socket_path, resource_names)
+    believe_at = time.monotonic() + _DOUBT_SECONDS
     try:
         async with asyncio.timeout(kubelet.timeout):
             while not (offered := (await kubelet.fetch(None)).offered):

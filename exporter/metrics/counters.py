@@ -13,14 +13,17 @@ from exporter.metrics import derived, entities
 from exporter.metrics.entities import Entity
 from exporter.metrics.exposition import Family, Labels, gauge
 from exporter.metrics.view import View
-from exporter.workloads.owners import PodsByUuid
+from exporter.workloads.hpc_jobs import Jobs
+from exporter.workloads.model import Holdings
 
 _ENGINE_ACTIVE = Gpm("GPM_METRIC_GRAPHICS_UTIL")
 _ESTIMATE = Field("", UTILIZATION, "", percent_to_ratio, pick="gpu")
 
 
-def families(plan: Plan, snapshot: Snapshot, pods: PodsByUuid, view: View) -> Iterator[Family]:
-    series = _Series(plan, pods, view)
+def families(
+    plan: Plan, snapshot: Snapshot, holdings: Holdings, jobs: Jobs, view: View
+) -> Iterator[Family]:
+    series = _Series(plan, holdings, jobs, view)
     for gpu in snapshot.gpus:
         if gpu.status.state is not State.PASSTHROUGH:
             series.add_gpu(gpu)
@@ -39,11 +42,12 @@ def families(plan: Plan, snapshot: Snapshot, pods: PodsByUuid, view: View) -> It
 
 
 class _Series:
-    def __init__(self, plan: Plan, pods: PodsByUuid, view: View) -> None:
-        self._pods, self._view = pods, view
+    def __init__(self, plan: Plan, holdings: Holdings, jobs: Jobs, view: View) -> None:
+        self._holdings, self._jobs, self._view = holdings, jobs, view
         self._of_links = [c for c in plan.counters if isinstance(c.field.source, PerLink)]
         rest = [c for c in plan.counters if not isinstance(c.field.source, PerLink)]
         self._label_rows = [c for c in rest if c.kind is Kind.LABEL]
+        self._label_names = frozenset(row.name for row in self._label_rows)
         numbers = [c for c in rest if c.kind is not Kind.LABEL]
         self._of_whole_gpus = [c for c in numbers if c.field in derived.WHOLE_GPU_ONLY]
         self._of_entities = [c for c in numbers if c.field not in derived.WHOLE_GPU_ONLY]
@@ -108,20 +112,23 @@ class _Series:
             )
             texts = {name: text for name, text in known if not isinstance(text, Failure)}
         described = fixed + _as_labels(texts)
-        owners = filter(None, map(self._pods.get, entity.uuids))
-        pod = self._view.labels.pod(min(owners, default=None))
+        holdings, jobs = self._holdings.get(entity.slot, ()), self._jobs.get(entity.slot, ())
+        copies = self._view.owners.copies(holdings, jobs, self._label_names)
+
+        def add(name: str, extra: Labels, value: float | None) -> None:
+            for owner, number in copies.of(name, value):
+                self.metrics[name].add(described + owner + extra, number)
 
         plain = (row for row in rows if row.field not in derived.RULES)
-        labels = described + pod
         for name, value in self._values(entity, plain, fixed).items():
-            self.metrics[name].add(labels, _number(value))
+            add(name, (), _number(value))
         for row in (row for row in rows if row.field in derived.RULES):
             found = derived.RULES[row.field](entity, entity.answer(row.field), self._view)
             if isinstance(found, Failure):
                 self._lack(fixed, row.name, found)
                 continue
             for extra, number in found:
-                self.metrics[row.name].add(labels + extra, number)
+                add(row.name, extra, number)
 
     def _add_links(self, whole: Entity) -> None:
         identity, labeller = whole.gpu.identity, self._view.labels

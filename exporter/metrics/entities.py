@@ -10,12 +10,14 @@ from exporter.fields.devices import ALL, Devices
 from exporter.fields.field import Field
 from exporter.fields.sources import ERROR, PENDING, REFUSED, UNSUPPORTED, Answer, Gpm, Own
 from exporter.nvml.messages import Instance
+from exporter.workloads.model import Slot
 
 _WITHOUT_A_READING = {
     **dict.fromkeys((State.STARTING, State.RELEASED, State.OK, State.DEGRADED), PENDING),
     State.NO_PERMISSION: REFUSED,
 }
 _USUAL_SLOTS = 7
+_NO_GPU = -1  # nothing holds a GPU that NVML never counted
 
 
 class Entity(NamedTuple):
@@ -23,8 +25,11 @@ class Entity(NamedTuple):
     instance: Instance | None = None
 
     @property
-    def uuids(self) -> tuple[str, ...]:
-        return self.instance.uuids if self.instance else (self.gpu.identity.uuid or "",)
+    def slot(self) -> Slot:
+        number = self.gpu.identity.number
+        return Slot(
+            _NO_GPU if number is None else number, self.instance.id if self.instance else None
+        )
 
     def answer(self, field: Field) -> Answer:
         """An instance repeats its GPU's answer wherever it has none of its own."""

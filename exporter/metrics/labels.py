@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from exporter.collect.snapshot import Identity
 from exporter.metrics.exposition import Labels
 from exporter.nvml.messages import Instance
-from exporter.workloads.owners import PodOwner
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,16 +25,6 @@ class Labeller:
     def link(self, identity: Identity, link: int) -> Labels:
         named = self._identity(identity, "gpu_uuid", "model_name")
         return (("nvlink", str(link + 1)), *named, *self.host)
-
-    def pod(self, owner: PodOwner | None) -> Labels:
-        if owner is None:
-            return ()
-        new, old = (
-            ("container", "namespace", "pod"),
-            ("container_name", "pod_namespace", "pod_name"),
-        )
-        values = (owner.container, owner.namespace, owner.pod)
-        return tuple(sorted(zip(old if self.old_names else new, values, strict=True)))
 
     def _identity(self, identity: Identity, uuid_label: str, model_label: str) -> Labels:
         model = identity.model or ""

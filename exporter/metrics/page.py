@@ -12,8 +12,9 @@ from exporter.host.usage import Usage
 from exporter.metrics import counters, health, own, states, workloads
 from exporter.metrics.exposition import Family, encode
 from exporter.metrics.view import View
+from exporter.workloads.device_ids import Offered
+from exporter.workloads.hpc_jobs import Jobs
 from exporter.workloads.model import Holdings
-from exporter.workloads.owners import Offered, PodsByUuid
 from exporter.workloads.tracker import Report
 
 
@@ -22,12 +23,12 @@ class Facts(NamedTuple):
 
     plan: Plan
     snapshot: Snapshot
-    pods: PodsByUuid
     sources: Mapping[str, bool]
     usage: Usage | None
     reload_ok: bool = True
     offered: Offered | None = None
     holdings: Holdings = MappingProxyType({})
+    hpc_jobs: Jobs = MappingProxyType({})
     workloads: Report | None = None
 
 
@@ -55,7 +56,9 @@ class Page:
         return self._body
 
     def _families(self, facts: Facts) -> Iterator[Family]:
-        yield from counters.families(facts.plan, facts.snapshot, facts.pods, self._view)
+        yield from counters.families(
+            facts.plan, facts.snapshot, facts.holdings, facts.hpc_jobs, self._view
+        )
         yield from states.families(facts.snapshot, facts.offered, self._view.labels)
         yield from health.families(facts.snapshot, self._view.labels)
         if facts.workloads:

@@ -7,7 +7,7 @@ from exporter.collect.states import NOT_FAULTS, State
 from exporter.metrics.exposition import Family, gauge
 from exporter.metrics.labels import Labeller
 from exporter.workloads import device_ids
-from exporter.workloads.owners import Offered
+from exporter.workloads.device_ids import Offered
 
 _PER_GPU: dict[tuple[str, str, str], Callable[[GpuSnapshot], float | None]] = {
     ("nvml_gpu_up", "gauge", "1 if the GPU's state is ok, else 0."): (

@@ -1,22 +1,63 @@
-"""Which GPU a device plugin's id stands for."""
+"""Which GPU or MIG instance a device plugin's id stands for, told by the id's shape."""
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
 
 from exporter.collect.snapshot import GpuSnapshot
 from exporter.host.pci import nvml_spelling
 from exporter.workloads.model import Slot
 
-_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
-_OF_A_GPU = re.compile(rf"(?:MIG-)?(GPU-{_UUID})(?:-\d+|/\d+/\d+)?")  # HAMi's -N; MIG's old /GI/CI
-_BY_MINOR = re.compile(r"(nvidia\d+)(?:/gi\d+)?(?:/vgpu\d+)?")  # GKE
+Offered: TypeAlias = frozenset[str]  # the ids of the devices that the kubelet can give to pods
+
+_GPU = r"GPU-[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_N = "[0-9]{1,9}"
+_SHAPES = (
+    re.compile(rf"(?P<name>{_GPU})-(?P<replica>{_N})"),  # HAMi
+    re.compile(rf"MIG-(?P<name>{_GPU})/(?P<instance>{_N})/{_N}"),  # MIG before driver 470
+    re.compile(
+        rf"(?P<name>nvidia{_N})(?:/gi(?P<instance>{_N}))?(?:/vgpu(?P<replica>{_N}))?"
+    ),  # GKE
+)
 
 
-def _name(device_id: str) -> str:
-    """Without the part that tells one share of a device from another."""
-    whole = device_id.partition("::")[0]
-    found = _OF_A_GPU.fullmatch(whole) or _BY_MINOR.fullmatch(whole)
-    return found[1] if found else nvml_spelling(whole) or whole
+class DeviceId(NamedTuple):
+    name: str  # a GPU's UUID, PCI address or device file, or a MIG device's UUID
+    instance: int | None
+    replica: str  # which share of the device, if it is shared
+
+
+@lru_cache(maxsize=8192)
+def parse(device_id: str) -> DeviceId:
+    whole, _, replica = device_id.partition("::")
+    for shape in _SHAPES:
+        if found := shape.fullmatch(whole):
+            parts = found.groupdict()
+            instance = int(parts["instance"]) if parts.get("instance") else None
+            return DeviceId(parts["name"], instance, parts.get("replica") or replica)
+    return DeviceId(nvml_spelling(whole) or whole, None, replica)
+
+
+def _gpu_named(name: str, gpus: Iterable[GpuSnapshot]) -> GpuSnapshot | None:
+    for gpu in gpus:
+        _, bus_id, uuid, _, minor = gpu.identity
+        if name in gpu.mig_uuids or name in (uuid, bus_id):
+            return gpu
+        if minor is not None and name == f"nvidia{minor}":
+            return gpu
+    return None
+
+
+def locate(device_id: str, gpus: Iterable[GpuSnapshot]) -> Slot | None:
+    """A MIG instance is found for as long as it was there when its GPU last answered."""
+    name, instance, _ = parse(device_id)
+    gpu = _gpu_named(name, gpus)
+    if gpu is None or gpu.identity.number is None:
+        return None
+    if instance is not None and instance not in gpu.mig_uuids.values():
+        return None
+    return Slot(gpu.identity.number, gpu.mig_uuids.get(name, instance))
 
 
 def offered(device_ids: Iterable[str], gpus: Iterable[GpuSnapshot]) -> tuple[set[int | None], int]:
@@ -25,29 +66,8 @@ def offered(device_ids: Iterable[str], gpus: Iterable[GpuSnapshot]) -> tuple[set
     Replicas and MIG slices count as their GPU. A slice of a GPU that we do not know cannot be
     told from its siblings, and is not counted.
     """
-    numbers = {
-        name: gpu.identity.number
-        for gpu in gpus
-        for name in (
-            gpu.identity.uuid,
-            gpu.identity.bus_id,
-            f"nvidia{gpu.identity.minor}",
-            *gpu.mig_uuids,
-        )
-    }
-    names = set(map(_name, device_ids))
-    ours = {numbers[name] for name in names if name in numbers}
-    others = {name for name in names if name not in numbers and not name.startswith("MIG-")}
+    gpus = tuple(gpus)
+    named = {name: _gpu_named(name, gpus) for name in {parse(id_).name for id_ in device_ids}}
+    ours = {gpu.identity.number for gpu in named.values() if gpu}
+    others = [name for name, gpu in named.items() if not gpu and not name.startswith("MIG-")]
     return ours, len(ours) + len(others)
-
-
-def locate(device_id: str, gpus: Iterable[GpuSnapshot]) -> Slot | None:
-    name = _name(device_id)
-    for gpu in gpus:
-        number = gpu.identity.number or 0
-        if name in (gpu.identity.uuid, gpu.identity.bus_id, f"nvidia{gpu.identity.minor}"):
-            return Slot(number)
-        for instance in gpu.instances:
-            if name in instance.uuids:
-                return Slot(number, instance.id)
-    return None

@@ -1,8 +1,10 @@
 """Which container was given which GPU, from the kubelet's pod-resources socket."""
 
 import asyncio
+import contextlib
+import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -12,13 +14,17 @@ from grpclib.exceptions import GRPCError, StreamTerminatedError
 
 from exporter.threads import in_thread
 from exporter.workloads import podresources_pb2 as api
-from exporter.workloads.owners import Allocations, Offered, PodOwner, PodsByUuid
+from exporter.workloads.device_ids import Offered
+from exporter.workloads.kubernetes.resources import Claim, InUse, PodResources
+from exporter.workloads.model import Allocation, Workload
 from exporter.workloads.source import SourceError
 
 MAX_REPLY_BYTES = 16 << 20
 
 # For about a second after a restart the kubelet answers that there are no pods or devices.
 _DOUBT_SECONDS = 3.0
+# It then learns of its static pods first, and of the others once it has reached the API server.
+_RESTART_SECONDS = 10.0
 
 
 class _Undecoded(CodecBase):
@@ -53,16 +59,30 @@ class Kubelet:
     )
     timeout = 5.0
 
-    def __init__(self, socket_path: str) -> None:
-        self._path = socket_path
+    def __init__(self, socket_path: str, resource_names: Collection[str] = ()) -> None:
+        """`resource_names` are the GPU resources that are not under nvidia.com/."""
+        self._path, self._names = socket_path, resource_names
+        self._socket: tuple[int, int] | None = None
+        self._settles_at = 0.0
         self._pods, self._devices = _Doubt(), _Doubt()
         self._has_offered = False
 
-    async def fetch(self, held: Allocations | None) -> Allocations:
+    async def fetch(self, held: PodResources | None) -> PodResources:
         reply = await self._call("List", api.ListPodResourcesRequest())
-        pods = await in_thread(_owners, reply)
+        in_use = await in_thread(self._parse, reply)
+        restarting = await in_thread(self._has_just_restarted)
         offered = await self._offered(held.offered if held else None)
-        return Allocations(held.pods if self._pods.doubts(not reply) and held else pods, offered)
+        doubted = self._pods.doubts(not reply) or (restarting and not any(in_use))
+        return PodResources(held.in_use if doubted and held else in_use, offered)
+
+    def _has_just_restarted(self) -> bool:
+        """It makes a new socket each time, which shows even a restart between two calls."""
+        with contextlib.suppress(OSError):
+            found = os.stat(self._path)
+            before, self._socket = self._socket, (found.st_ino, found.st_mtime_ns)
+            if before not in (None, self._socket):
+                self._settles_at = time.monotonic() + _RESTART_SECONDS
+        return time.monotonic() < self._settles_at
 
     async def _offered(self, held: Offered | None) -> Offered | None:
         """None if it will not say, which must not cost the pods their labels."""
@@ -74,7 +94,7 @@ class Kubelet:
             devices = api.AllocatableResourcesResponse.FromString(reply).devices
         except (SourceError, DecodeError, TimeoutError):
             return held if self._devices.doubts(empty=True) else None
-        offered = frozenset(_nvidia_ids(devices))
+        offered = frozenset(self._gpu_ids(devices))
         self._has_offered |= bool(offered)
         if self._devices.doubts(not offered) or not self._has_offered:
             return held
@@ -96,23 +116,28 @@ class Kubelet:
             raise SourceError(f"its reply of {len(reply)} bytes is larger than 16 MiB")
         return reply
 
+    def _gpu_ids(self, devices: Iterable[api.ContainerDevices]) -> Iterator[str]:
+        for group in devices:
+            if group.resource_name.startswith("nvidia.com/") or group.resource_name in self._names:
+                yield from group.device_ids
 
-def _nvidia_ids(devices: Iterable[api.ContainerDevices]) -> Iterator[str]:
-    for group in devices:
-        if group.resource_name.startswith("nvidia.com/"):
-            yield from group.device_ids
+    def _parse(self, reply: bytes) -> InUse:
+        try:
+            pods = api.ListPodResourcesResponse.FromString(reply).pod_resources
+        except DecodeError as error:
+            raise SourceError(f"its reply is not a list of pods: {error}") from error
+        allocations: set[Allocation] = set()
+        claims: set[Claim] = set()
+        for pod in pods:
+            for container in pod.containers:
+                who = Workload.of_pod(pod.namespace, pod.name, container.name)
+                allocations.update(Allocation(who, id_) for id_ in self._gpu_ids(container.devices))
+                claims.update(_claims(who, container.dynamic_resources))
+        return InUse(tuple(sorted(allocations)), tuple(sorted(claims)))  # its own order varies
 
 
-def _owners(reply: bytes) -> PodsByUuid:
-    try:
-        pods = api.ListPodResourcesResponse.FromString(reply).pod_resources
-    except DecodeError as error:
-        raise SourceError(f"its reply is not a list of pods: {error}") from error
-    holdings = [
-        (device_id.partition("::")[0], PodOwner(pod.namespace, pod.name, container.name))
-        for pod in pods
-        for container in pod.containers
-        for device_id in _nvidia_ids(container.devices)
-    ]
-    # The kubelet's order varies. Of those who share a GPU, the first by name always wins.
-    return dict(sorted(holdings, reverse=True))
+def _claims(who: Workload, claims: Iterable[api.DynamicResource]) -> Iterator[Claim]:
+    for claim in claims:
+        for part in claim.claim_resources:
+            device = (part.driver_name, part.pool_name, part.device_name)
+            yield Claim(who, claim.claim_name, claim.claim_namespace, *device)

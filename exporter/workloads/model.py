@@ -40,7 +40,9 @@ class Allocation(NamedTuple):
 
     workload: Workload
     device_id: str  # in any of the forms that `device_ids` knows
-    details: tuple[tuple[str, str], ...] = ()  # more labels for the counters' series
+    claim: tuple[tuple[str, str], ...] = ()  # the `dra_*` labels, if it came through DRA
+    pod_uid: str = ""
+    pod_labels: tuple[tuple[str, str], ...] = ()  # with their keys as Kubernetes has them
 
 
 class Scheduler(Protocol):

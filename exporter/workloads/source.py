@@ -12,6 +12,11 @@ Answer = TypeVar("Answer")
 _RETRY_SECONDS = 1.0
 
 
+def period_for(interval: float) -> float:
+    """Owners change faster than a long interval, and no source needs a short one's pace."""
+    return min(max(interval, 0.25), 5.0)
+
+
 class SourceError(Exception):
     """The source did not answer usefully. The message says why."""
 

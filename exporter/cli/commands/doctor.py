@@ -20,6 +20,7 @@ from exporter.doctor.finding import Finding, Look
 from exporter.errors import ConfigError
 
 _SOCKET = "pod_resources_kubelet_socket"
+_NAMES = "nvidia_resource_names"
 _OPTIONS = [
     click.Option(
         ["--json", "as_json"], is_flag=True, help="Print JSON, with an inventory of the GPUs."
@@ -31,7 +32,7 @@ _OPTIONS = [
         help="Require the kubelet, which is otherwise asked only if its socket exists.",
         **SWITCH,
     ),
-    *(option for option in options(ServeFlags) if option.name == _SOCKET),
+    *(option for option in options(ServeFlags) if option.name in (_SOCKET, _NAMES)),
     *options(DriverFlags),
 ]
 
@@ -43,7 +44,7 @@ def command(context: click.Context, /, as_json: bool, kubernetes: bool, **values
 
     Needs no running exporter. Exits with 0 if all is healthy, 1 on warnings and 2 on failures.
     """
-    socket_path = values.pop(_SOCKET)
+    socket_path, names = values.pop(_SOCKET), values.pop(_NAMES)
     flags = DriverFlags(**values)
     keep_output_from_workers(debug=flags.debug)
     logs.configure(flags.log_format, debug=flags.debug)
@@ -55,7 +56,7 @@ def command(context: click.Context, /, as_json: bool, kubernetes: bool, **values
     named = context.get_parameter_source(_SOCKET) is not click.ParameterSource.DEFAULT
     asked = kubernetes or ((named or not simulated) and os.path.lexists(socket_path))
     snapshot, findings = asyncio.run(
-        _examine(node.choose(flags), socket_path if asked else None, kubernetes=kubernetes)
+        _examine(node.choose(flags), socket_path if asked else None, names, kubernetes=kubernetes)
     )
     if as_json:
         _print(json.dumps(report.document(findings, snapshot, simulated=simulated), indent=2))
@@ -65,9 +66,9 @@ def command(context: click.Context, /, as_json: bool, kubernetes: bool, **values
 
 
 async def _examine(
-    target: node.Target, socket_path: str | None, *, kubernetes: bool
+    target: node.Target, socket_path: str | None, names: tuple[str, ...], *, kubernetes: bool
 ) -> tuple[Snapshot, list[Finding]]:
-    reply = None if socket_path is None else asyncio.create_task(kubelet.ask(socket_path))
+    reply = None if socket_path is None else asyncio.create_task(kubelet.ask(socket_path, names))
     snapshot = await observe(target)
     # Only now, since starting NVML is what makes the device files on many hosts.
     look = Look(snapshot, target.machine.in_container(), target.machine.device_files())

@@ -59,11 +59,16 @@ def _node(facts: Facts) -> Json:
 
 
 def _owners(gpu: GpuSnapshot, facts: Facts) -> Iterator[Json]:
-    parts = {uuid: {"instance": part.id} for part in gpu.instances for uuid in part.uuids}
-    for uuid in (gpu.identity.uuid or "", *sorted(gpu.mig_uuids.union(parts))):
-        if pod := facts.pods.get(uuid):
-            owner = {"scheduler": "kubernetes", "workload": pod.pod, **pod._asdict()}
-            yield owner | parts.get(uuid, {})
+    slots = [slot for slot in facts.holdings if slot.gpu == gpu.identity.number]
+    for slot in sorted(slots, key=lambda slot: -1 if slot.instance is None else slot.instance):
+        for holding in facts.holdings[slot]:
+            known = holding.workload._asdict() | {
+                "instance": slot.instance,
+                "memory_used_bytes": holding.memory_bytes,
+                "sm_utilization_ratio": holding.sm_ratio,
+                "idle": holding.idle,
+            }
+            yield {name: value for name, value in known.items() if value not in (None, "")}
 
 
 def _driver(snapshot: Snapshot) -> Json:

@@ -1,0 +1,108 @@
+"""The jobs on each GPU, from the files that a batch system's prolog writes."""
+
+import asyncio
+import logging
+import os
+import re
+import stat
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from exporter.threads import in_thread
+from exporter.workloads.model import Slot
+from exporter.workloads.source import Poller
+
+log = logging.getLogger(__name__)
+
+Jobs: TypeAlias = Mapping[Slot, tuple[str, ...]]
+
+_FILE_NAME = re.compile(r"(0|[1-9][0-9]*)(?:\.(0|[1-9][0-9]*))?")
+
+
+class Limits(NamedTuple):
+    file_bytes: int
+    job_id_bytes: int
+    jobs_per_file: int
+
+
+class _Found(NamedTuple):
+    jobs: Jobs
+    problems: frozenset[str]
+
+
+class HpcJobs:
+    def __init__(self, directory: Path, limits: Limits, period: float, hold: float) -> None:
+        self._poller = Poller(_Directory(directory, limits), period, hold)
+
+    async def run(self) -> None:
+        await self._poller.run()
+
+    def jobs(self) -> Jobs:
+        found = self._poller.current().answer
+        return found.jobs if found else {}
+
+    def sources(self) -> Mapping[str, bool]:
+        up, found = self._poller.current()
+        return {self._poller.name: up and found is not None and not found.problems}
+
+
+class _Directory:
+    name = "hpc_job_mapping"
+    advice = "Check the file system of --hpc-job-mapping-dir."
+    timeout = 5.0
+
+    def __init__(self, path: Path, limits: Limits) -> None:
+        self._path, self._limits = path, limits
+        self._reading: asyncio.Task[_Found] | None = None
+
+    async def fetch(self, held: _Found | None) -> _Found:
+        # A read that is stuck, as on a dead NFS mount, is waited for again and not repeated.
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(in_thread(self._read))
+        found = await asyncio.shield(self._reading)
+        for problem in sorted(found.problems.difference(held.problems if held else ())):
+            log.warning("No hpc_job labels are taken from %s", problem)
+        return found
+
+    def _read(self) -> _Found:
+        jobs, problems = {}, set()
+        try:
+            paths = [path for path in self._path.iterdir() if not path.is_dir()]
+        except OSError as error:
+            return _Found({}, frozenset([f"{self._path}: {error.strerror}"]))
+        for path in paths:
+            if named := _FILE_NAME.fullmatch(path.name):
+                slot = Slot(int(named[1]), int(named[2]) if named[2] else None)
+                try:
+                    jobs[slot] = self._jobs_in(path)
+                except FileNotFoundError:
+                    continue  # its last job has just ended
+                except (OSError, ValueError) as error:
+                    problems.add(f"{path}: {getattr(error, 'strerror', error)}")
+        return _Found(jobs, frozenset(problems))
+
+    def _jobs_in(self, path: Path) -> tuple[str, ...]:
+        limits = self._limits
+        lines = _read_plain_file(path, limits.file_bytes + 1)
+        jobs = list(dict.fromkeys(filter(None, re.split(rb"\r?\n", lines))))
+        for flag, size, limit in (
+            ("file-bytes", len(lines), limits.file_bytes),
+            ("job-id-bytes", max(map(len, jobs), default=0), limits.job_id_bytes),
+            ("jobs-per-file", len(jobs), limits.jobs_per_file),
+        ):
+            if size > limit:
+                raise ValueError(f"it is over --hpc-job-mapping-max-{flag} ({limit})")
+        return tuple(job.decode(errors="replace") for job in jobs)
+
+
+def _read_plain_file(path: Path, most: int) -> bytes:
+    """Jobs may be able to write there, and a link would publish any file that we can read."""
+    refusal = ValueError("it is a link, or not a plain file")
+    if not stat.S_ISREG(path.lstat().st_mode):
+        raise refusal
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        opened = os.fstat(file.fileno())
+        if not stat.S_ISREG(opened.st_mode) or opened.st_nlink > 1:
+            raise refusal
+        return file.read(min(most, opened.st_size))

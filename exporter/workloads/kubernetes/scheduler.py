@@ -1,0 +1,89 @@
+"""The kubelet's answer, joined with the pods' metadata and the DRA driver's devices."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+
+from exporter import apiserver
+from exporter.workloads.device_ids import Offered
+from exporter.workloads.kubernetes.mirror import Mirror
+from exporter.workloads.kubernetes.pods import Pods
+from exporter.workloads.kubernetes.resources import Claim, PodResources
+from exporter.workloads.kubernetes.slices import DRIVER, Device, Devices
+from exporter.workloads.model import Allocation, Workload
+from exporter.workloads.source import Poller
+
+
+class Kubernetes:
+    def __init__(
+        self,
+        kubelet: Poller[PodResources],
+        pods: Mirror[Pods] | None,
+        slices: Mirror[Devices] | None,
+    ) -> None:
+        self._kubelet, self._pods, self._slices = kubelet, pods, slices
+        self._mirrors = [mirror for mirror in (pods, slices) if mirror]
+        self._made_from: object = None
+        self._allocations: tuple[Allocation, ...] = ()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for job in (self._kubelet.run(), *(mirror.run() for mirror in self._mirrors)):
+                group.create_task(job)
+
+    def allocations(self) -> tuple[Allocation, ...]:
+        known = (
+            self._kubelet.current().answer,
+            self._pods.current() if self._pods else None,
+            self._slices.current() if self._slices else None,
+        )
+        if known != self._made_from and (joined := tuple(_join(*known))) != self._allocations:
+            self._allocations = joined
+        self._made_from = known
+        return self._allocations
+
+    def sources(self) -> Mapping[str, bool]:
+        sources = {self._kubelet.name: self._kubelet.current().up}
+        if self._mirrors:
+            sources[apiserver.SOURCE] = all(mirror.up for mirror in self._mirrors)
+        return sources
+
+    def offered(self) -> Offered | None:
+        answer = self._kubelet.current().answer
+        return answer.offered if answer else None
+
+    def pod_named(self, uid: str, container_id: str) -> Workload | None:
+        """For any thread."""
+        pods = self._pods.current() if self._pods else None
+        pod = pods.by_cgroup_uid.get(uid) if pods else None
+        return pod.workload(container_id) if pod else None
+
+
+def _join(
+    resources: PodResources | None, pods: Pods | None, devices: Devices | None
+) -> Iterator[Allocation]:
+    if resources is None:
+        return
+    claimed = (
+        _claimed(claim, device)
+        for claim in resources.in_use.claims
+        if claim.driver == DRIVER
+        and devices
+        and (device := devices.get((claim.pool, claim.device)))
+    )
+    for allocation in (*resources.in_use.allocations, *claimed):
+        who = allocation.workload
+        pod = pods.by_name.get((who.namespace, who.pod)) if pods else None
+        yield allocation._replace(pod_uid=pod.uid, pod_labels=pod.labels) if pod else allocation
+
+
+def _claimed(claim: Claim, device: Device) -> Allocation:
+    details = {
+        "dra_claim_name": claim.name,
+        "dra_claim_namespace": claim.namespace,
+        "dra_driver_name": claim.driver,
+        "dra_pool_name": claim.pool,
+        "dra_device_name": claim.device,
+    }
+    if device.mig_profile is not None:
+        details |= {"dra_mig_profile": device.mig_profile, "dra_mig_device_uuid": device.uuid}
+    return Allocation(claim.workload, device.uuid, tuple(details.items()))
