@@ -26,6 +26,7 @@ from exporter.collect.stalls import Stalls
 from exporter.fields.catalog import FIELDS
 from exporter.fields.sources import PROCESSES, Own, Source
 from exporter.fields.xids import describe
+from exporter.guard import Guard
 from exporter.health import vitals
 from exporter.host.machine import Machine
 from exporter.host.pci import PciGpu
@@ -88,14 +89,17 @@ class Collector:
 
     async def run(self) -> None:
         """Until cancelled, and then until the children are gone or given up on."""
-        loop = asyncio.get_running_loop()
+        loop, guard = asyncio.get_running_loop(), Guard("Collecting")
         watching = asyncio.create_task(self._watch_bus(scanned := asyncio.Event()))
         try:
             # A device that is being reset can hold up a scan, but must not hold up the start.
             await asyncio.wait([asyncio.create_task(scanned.wait())], timeout=1.0)
             while True:
                 self._wake.clear()
-                timer = loop.call_at(self._step(time.monotonic()), self._wake.set)
+                again = (now := time.monotonic()) + self._timing.tick
+                with guard:
+                    again = self._step(now)
+                timer = loop.call_at(again, self._wake.set)
                 await self._wake.wait()
                 timer.cancel()
         finally:

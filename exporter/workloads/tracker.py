@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from exporter.collect.snapshot import GpuSnapshot, Snapshot
 from exporter.collect.states import State
+from exporter.guard import Guard
 from exporter.nvml.messages import Instance
 from exporter.workloads import activity, device_ids
 from exporter.workloads.activity import Activity
@@ -70,13 +71,15 @@ class Tracker:
     async def run(
         self, latest: Callable[[], Snapshot], change: Callable[[], Awaitable[object]]
     ) -> None:
+        guard = Guard("Following workloads")
         async with asyncio.TaskGroup() as group:
             for scheduler in self._schedulers:
                 group.create_task(scheduler.run())
             while True:
                 changed = asyncio.ensure_future(change())
                 try:
-                    await self._look(latest)
+                    with guard:
+                        await self._look(latest)
                     await asyncio.wait([changed], timeout=min(self._interval, _LOOK_SECONDS))
                 finally:
                     changed.cancel()
