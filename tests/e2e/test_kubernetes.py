@@ -54,6 +54,12 @@ def visitor(cluster):
 
 
 @pytest.fixture
+def pod_reader(cluster):
+    grant(cluster, "pod-reader", "ClusterRole", resources=["pods"], verbs=["list", "watch"])
+    return cluster.sign_in("pod-reader", "monitoring")
+
+
+@pytest.fixture
 def node(tmp_path):
     node = Node(tmp_path / "node.toml", gpus=4)
     node.change_gpu(2, mig=INSTANCES)
@@ -118,6 +124,54 @@ def test_plain_k_names_the_pods_on_whole_shared_and_mig_gpus(start_on_node):
     page = exporter.until(lambda page: page.select("nvml_gpus", source="kubelet"))
     assert page.value("nvml_gpus", source="kubelet") == 3
     assert page.value("nvml_gpus", source="nvml") == 4
+
+
+def test_virtual_gpus_give_each_replica_a_series(start_on_node):
+    exporter = start_on_node("-k", "--kubernetes-virtual-gpus")
+    page = exporter.until(lambda page: len(page.select(TEMP, gpu=1)) == 3)
+    replicas = [labels for labels, _ in page.select(TEMP, gpu=1)]
+    assert sorted(labels["pod"] for labels in replicas) == ["chat", "embed", "embed"]
+    assert sorted(labels["vgpu"] for labels in replicas) == ["0", "1", "2"]
+    page = exporter.until(lambda page: page.select(TEMP, gpu=0))
+    assert page.labels(TEMP, gpu=0)["pod"] == "train"
+
+
+def test_pod_labels_and_uids_follow_the_api_server(start_on_node, cluster, pods, pod_reader):
+    flags = ("--kubernetes-enable-pod-labels", "--kubernetes-enable-pod-uid")
+    exporter = start_on_node("-k", *flags, env=pod_reader)
+    page = exporter.until(lambda page: labelled(page) and page.select(MEMORY, team="speech"))
+    assert page.labels(MEMORY, gpu=0)["app_kubernetes_io_name"] == "llm"
+    assert page.labels(MEMORY, gpu=1)["team"] == "support"
+    for name in ("train", "chat", "tune"):
+        assert page.labels(MEMORY, pod=name)["pod_uid"] == pods[name]["metadata"]["uid"]
+
+    cluster.kubectl("label", "pod", "tune", "--namespace=ml", "stage=two")
+    page = exporter.until(lambda page: page.select(MEMORY, pod="tune", stage="two"))
+    assert source_up(page, "kubernetes_api") == 1
+    assert not exporter.lines("Not allowed")
+
+
+def test_a_refused_permission_costs_only_what_needs_it(start_on_node, cluster):
+    nobody = cluster.sign_in("default", "monitoring")
+    exporter = start_on_node("-k", "--kubernetes-enable-pod-labels", env=nobody)
+    exporter.await_line("kubernetes_api is down", "403", 'cannot list resource "pods"')
+    page = exporter.until(lambda page: labelled(page) and source_up(page, "kubernetes_api") == 0)
+    assert "team" not in page.labels(MEMORY, pod="train")
+
+
+def test_a_deleted_pod_is_no_longer_a_workload(start_on_node, cluster, visitor):
+    def workloads(page):
+        found = page.select("nvml_workload_info", scheduler="kubernetes", namespace="ml")
+        return sorted((place(labels), labels["workload"]) for labels, _ in found)
+
+    staying = [("0", "train"), ("1", "chat"), ("1", "embed"), ("2/2", "tune")]
+    exporter = start_on_node("-k")
+    exporter.until(lambda page: workloads(page) == [*staying, ("2/9", "visitor")])
+    exporter.until(lambda page: page.value("nvml_workload_gpu_seconds_total", pod="visitor"))
+
+    cluster.kubectl("delete", "pod", "visitor", "--namespace=ml")
+    page = exporter.until(lambda page: workloads(page) == staying)
+    assert page.value("nvml_workload_gpu_seconds_total", pod="visitor") > 0
 
 
 def test_a_changed_configmap_changes_the_counters(start_on_node, cluster):
