@@ -7,7 +7,7 @@ from exporter.simulator.mig import made_up_mig_uuid
 from exporter.simulator.node import made_up_uuid
 from exporter.workloads.kubernetes import pods, slices
 from exporter.workloads.model import Allocation, Holding, Workload
-from tests.api_server import Collection
+from tests.api_server import NAME, NAMESPACE, Collection
 from tests.harness import wait_for
 from tests.kubelet import claiming_pod, pod
 
@@ -274,3 +274,14 @@ def test_containers_label_the_series_only_outside_kubernetes():
     holdings.append(holding(Workload("nomad", "job", namespace="default"), GPU0))
     assert series(OwnerLabeller(), holdings, TEMP, "container") == [("a", 77), ("b", 77)]
     assert series(OwnerLabeller(kubernetes=True), holdings, TEMP, "container") == [(None, 77)]
+
+
+def test_the_api_is_up_only_while_all_that_is_asked_of_it_is_answered(run, api):
+    api.collections["/api/v1/pods"] = listed = Collection("spec.nodeName=node-a")
+    api.verbs = {"list", "watch"}
+    exporter = run("--kubernetes-enable-pod-uid", "-m", f"{NAMESPACE}:{NAME}")
+    exporter.await_line("403 cannot get configmaps")
+    wait_for(lambda: listed.watches)
+    assert api_up(exporter.scrape()) == 0
+    api.verbs.add("get")
+    exporter.until(api_up)
