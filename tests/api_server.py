@@ -124,9 +124,10 @@ class _Handler(BaseHTTPRequestHandler):
         verb = "watch" if "watch" in query else "list" if collection else "get"
         resource = url.path.rpartition("/")[2] if collection else "configmaps"
         ours = query.get("fieldSelector") == [f"metadata.name={NAME}"]
+        credentials = self.headers.get("Authorization", "").replace("Bearer", "bearer")
         if api.down:
             self.close_connection = True
-        elif verb not in api.verbs or self.headers["Authorization"] != f"Bearer {TOKEN}":
+        elif verb not in api.verbs or credentials != f"bearer {TOKEN}":
             self._reply(403, _status(403, "Forbidden", f"cannot {verb} {resource}"))
         elif collection and query.get("fieldSelector") == [collection.selector]:
             if verb == "list":
