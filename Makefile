@@ -14,6 +14,7 @@ test: .venv/installed-dev  ## Everything that needs only Python and gcc
 
 e2e: .venv/installed-dev  ## Against real servers, which it downloads from Debian, and the chromium on PATH
 	tests/e2e/install-servers build/servers
+	tests/e2e/install-schedulers build/schedulers
 	tests/e2e/install-cluster build/cluster
 	$(BIN)/pytest tests/e2e $(ARGS)
 

@@ -37,7 +37,7 @@ def from_flags(flags: ServeFlags, target: Target) -> Ownership:
         known += [target.owners] if flags.workloads else []
     else:
         processes = schedulers.process_owners(
-            flags, cluster.pod_named if cluster else lambda *_: None
+            flags, cluster.pod_named if cluster else lambda *_: None, known
         )
     lookup = Lookup(processes) if accounting else None
     return Ownership(

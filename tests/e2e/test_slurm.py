@@ -1,0 +1,99 @@
+"""Real Slurm jobs, with no prolog script."""
+
+import fcntl
+import socket
+import struct
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.namespaces import Namespaces
+from tests.e2e.schedulers import INSTALLED, pid_of, start_on
+from tests.harness import wait_for
+
+INFO, MEMORY = "nvml_workload_info", "nvml_workload_memory_used_bytes"
+_SIOCSIFADDR = 0x8916
+
+CONFIG = """
+ClusterName=lab
+SlurmctldHost=node1(127.0.0.1)
+AuthType=auth/none
+CredType=cred/none
+SlurmUser=root
+MpiDefault=none
+StateSaveLocation=/var/lib
+SlurmdSpoolDir=/var/lib/slurmd
+SlurmdParameters=config_overrides
+ProctrackType=proctrack/{tracking}
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+GresTypes=gpu
+NodeName=node1 NodeAddr=127.0.0.1 CPUs=2 Gres=gpu:2
+PartitionName=gpu Nodes=node1 Default=YES
+"""
+# Slurm's plugin for version 2 of cgroups needs a systemd to talk to.
+TRACKING = ["linuxproc", *(["cgroup"] if Path("/sys/fs/cgroup/freezer").is_dir() else [])]
+
+
+@pytest.fixture(params=TRACKING)
+def tracking(request):
+    return request.param
+
+
+@pytest.fixture
+def slurm(tmp_path, tracking):
+    """A machine that runs a controller and one node."""
+    files = {
+        "slurm.conf": CONFIG.format(tracking=tracking),
+        "gres.conf": "Name=gpu File=/run/gpu[0-1]\n",
+        "cgroup.conf": "CgroupPlugin=cgroup/v1\n",
+    }
+    with Namespaces(env={"SLURM_CONF": "/run/slurm.conf"}) as machine, machine.network():
+        for name, content in files.items():
+            machine.path(f"/run/{name}").write_text(content)
+        _add_address()
+        # Slurm's programs have their places under /usr compiled in.
+        layers = f"lowerdir={INSTALLED}/slurm/usr:/usr"
+        machine.run("mount", "-t", "overlay", "-o", layers, "overlay", "/usr")
+        for gpu in range(2):
+            machine.run("mknod", f"/run/gpu{gpu}", "c", 1, 3)
+        machine.log = tmp_path / "slurm.log"
+        for daemon in ("slurmctld", "slurmd"):
+            machine.start(f"/usr/sbin/{daemon}", "-D", log=machine.log)
+        state = ["sinfo", "--noheader", "--format=%T"]
+        wait_for(lambda: machine.run(*state, check=False) == "idle\n", machine.log.read_text)
+        yield machine
+
+
+def _add_address():
+    """With 127.0.0.1 alone, getaddrinfo tells Slurm that there is no IPv4."""
+    request = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton("127.0.0.2"))
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, _SIOCSIFADDR, request)
+
+
+def jobs(page):
+    wanted = ("gpu", "scheduler", "workload", "user")
+    return sorted(tuple(labels[name] for name in wanted) for labels, _ in page.select(INFO))
+
+
+def test_real_slurm_jobs_are_named_with_their_users(slurm, tracking, start, node):
+    exporter = start_on(slurm, start, node, "--workloads")
+    # With cgroups, what a job says about itself does not count.
+    forgery = "SLURM_JOB_ID=999" if tracking == "cgroup" else ""
+    submit = ["sbatch", "--parsable", "--gres=gpu:1", "--chdir=/", "--output=/dev/null"]
+    batch = slurm.run(*submit, "--uid=nobody", f"--wrap={forgery} SECRET=hunter2 exec sleep 1001")
+    step = slurm.run(*submit, "--wrap=exec srun /bin/sleep 1002")
+    batch, step = batch.strip(), step.strip()
+
+    for gpu, argv in enumerate([("sleep", "1001"), ("/bin/sleep", "1002")]):
+        pid = wait_for(lambda argv=argv: pid_of(slurm, *argv), slurm.log.read_text)
+        node.change_gpu(gpu, processes=[{"pid": pid, "memory_mib": 500, "sm": 40}])
+    expected = [("0", "slurm", batch, "nobody"), ("1", "slurm", step, "root")]
+    page = exporter.until(lambda page: len(jobs(page)) == 2)
+    assert jobs(page) == expected
+    assert page.by_gpu(MEMORY) == {0: 500 << 20, 1: 500 << 20}
+    assert "hunter2" not in exporter.log + page.text
+
+    slurm.run("scancel", batch)
+    exporter.until(lambda page: jobs(page) == expected[1:])
