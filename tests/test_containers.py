@@ -2,13 +2,14 @@
 
 import asyncio
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
 
 from exporter.simulator.node import made_up_uuid
 from exporter.workloads.containers import ContainerRuntime
-from tests.harness import assert_one_line_error, run
+from tests.harness import assert_one_line_error, run, wait_for
 from tests.json_server import JsonServer
 from tests.procfs import FakeProcfs
 
@@ -68,6 +69,24 @@ def test_a_containers_gpus_come_from_its_request_or_else_its_environment(
     assert [allocation.device_id for allocation in listing.allocations] == expected
 
 
+def test_a_wedged_container_costs_only_its_own_label_until_it_recovers(runtime, caplog):
+    paths = [f"/containers/{runtime.add(name, visible='0')}/json" for name in ("a", "b", "c")]
+    healthy, released = dict(runtime.replies), threading.Event()
+    runtime.replies |= {paths[0]: 500, paths[1]: lambda _: released.wait()}
+    source = ContainerRuntime(str(runtime.path))
+    source.timeout = 0.4
+
+    def named():
+        return [each.workload.workload for each in asyncio.run(source.fetch(None)).allocations]
+
+    wait_for(lambda: named() == ["c"])
+    assert named() == ["c"]
+    assert [sum(f"'{name}'" in line for line in caplog.messages) for name in "ab"] == [1, 1]
+    runtime.replies = healthy
+    released.set()
+    wait_for(lambda: named() == ["a", "b", "c"])
+
+
 def test_containers_and_their_processes_have_the_same_names(start, node, runtime, tmp_path):
     train = runtime.add("train", gpus(ids=["0"]))
     runtime.add("idle", gpus(ids=[made_up_uuid("00000000:1B:00.0")]))
@@ -88,6 +107,8 @@ def test_containers_and_their_processes_have_the_same_names(start, node, runtime
     names = [(0, "train"), (0, "everywhere"), (1, "idle"), (1, "everywhere")]
     assert holders(page) == {(gpu, name, name) for gpu, name in names}
     assert page.value("nvml_exporter_source_up", source="container_runtime") == 1
+    labelled = page.select("DCGM_FI_DEV_GPU_TEMP")
+    assert {(int(labels["gpu"]), labels["container"]) for labels, _ in labelled} == set(names)
 
     runtime.replies[LIST] = runtime.replies[LIST][:1]
     page = exporter.until(lambda page: holders(page) == {(0, "train", "train")})

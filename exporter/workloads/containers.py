@@ -1,6 +1,7 @@
 """Docker and Podman: the GPUs that each container was given, and the container of a process."""
 
-import contextlib
+import asyncio
+import logging
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,9 @@ import aiohttp
 from exporter.workloads.clues import CONTAINER_ID, Clues, Named
 from exporter.workloads.http_api import Listing, NotFoundError, get, text
 from exporter.workloads.model import Allocation, Workload
+from exporter.workloads.source import SourceError
+
+log = logging.getLogger(__name__)
 
 # Directly below a pod, it is the kubelet's container.
 _CGROUP = re.compile(
@@ -28,23 +32,35 @@ class ContainerRuntime:
 
     def __init__(self, socket_path: str) -> None:
         self._path = socket_path
-        # A container's devices never change. Kept across failures, so that a slow runtime with
-        # many containers is got through in several attempts.
-        self._devices: dict[str, frozenset[str]] = {}
+        self._devices: dict[str, frozenset[str]] = {}  # a container's never change
+        self._complained_of: set[str] = set()
 
     async def fetch(self, held: Listing | None) -> Listing:
-        connector = aiohttp.UnixConnector(self._path)
+        connector = aiohttp.UnixConnector(self._path, limit=16)
         async with aiohttp.ClientSession("http://localhost", connector=connector) as session:
             running = await get(session, "/containers/json", _running)
             self._devices = {key: gpus for key, gpus in self._devices.items() if key in running}
-            for key in running.keys() - self._devices.keys():
-                with contextlib.suppress(NotFoundError):  # it has ended since
-                    path = f"/containers/{quote(key, safe='')}/json"
-                    self._devices[key] = await get(session, path, _devices)
+            self._complained_of &= running.keys()
+            new = running.keys() - self._devices.keys()
+            await asyncio.gather(*(self._inspect(session, key, running[key]) for key in new))
         given = (
             Allocation(running[key], gpu) for key, gpus in self._devices.items() for gpu in gpus
         )
         return Listing(tuple(sorted(given)), running)
+
+    async def _inspect(self, session: aiohttp.ClientSession, key: str, owner: Workload) -> None:
+        """One wedged container must not cost the others their labels."""
+        try:
+            async with asyncio.timeout(self.timeout / 2):
+                path = f"/containers/{quote(key, safe='')}/json"
+                self._devices[key] = await get(session, path, _devices)
+        except NotFoundError:
+            return  # it has ended since
+        except (SourceError, TimeoutError) as error:
+            if key not in self._complained_of:
+                self._complained_of.add(key)
+                why = str(error) or "no answer in time"
+                log.warning("The GPUs of the container %r are unknown: %s", owner.workload, why)
 
 
 def _running(containers: Any) -> dict[str, Workload]:

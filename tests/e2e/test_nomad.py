@@ -114,6 +114,9 @@ def test_owners_follow_a_real_nomad_through_a_preemption_and_its_death(nomad, st
         "spare": nomad.run(name="spare", driver="raw_exec", priority=10, seconds=1002),
     }
 
+    for pid in pids.values():  # so it is the cgroup that names them
+        assert ".worker.v2" in nomad.machine.path(f"/proc/{pid}/cgroup").read_text()
+
     gpus = dict(holders(exporter.until(lambda page: len(holders(page)) == 2)))
     assert sorted(gpus.values()) == [0, 1]
     for job, gpu in gpus.items():
