@@ -10,6 +10,7 @@ from exporter.nvml.messages import DriverError
 from exporter.simulator.mig import made_up_mig_uuid
 from exporter.simulator.node import made_up_uuid
 from tests.harness import ROOT, Node, wait_for
+from tests.kubelet import pod
 
 HEALTH, ACTION, TEMP = "nvml_gpu_health", "nvml_gpu_action", "DCGM_FI_DEV_GPU_TEMP"
 DCGM_HEALTH = "DCGM_EXP_GPU_HEALTH_STATUS"
@@ -100,10 +101,13 @@ def test_replicas_and_mig_slices_count_as_their_gpu(start, kubelet):
         "nvidia.com/gpu.shared": [f"{whole}::0", f"{whole}::1", f"{whole}-2", "nvidia1/vgpu0"],
         "nvidia.com/mig-1g.10gb": [made_up_mig_uuid("00000000:00:09.0", slot) for slot in (2, 3)],
     }
+    kubelet.offered["nvidia.com/hostdev"] = ["0000:41:00.2"]  # a network card
+    kubelet.pods = [pod("train", whole), pod("astray", "GPU-0000")]
     kubelet.start()
     exporter = start("--simulate", "h100-mig", "-k", "--pod-resources-kubelet-socket", kubelet.path)
     page = exporter.until(lambda page: page.by_gpu("nvml_gpu_allocatable") == {0: 1, 1: 1})
     assert page.value("nvml_gpus", source="kubelet") == 2
+    assert page.value("nvml_exporter_allocations_unplaced", scheduler="kubernetes") == 1
 
 
 def test_a_gpu_that_nvml_lacks_is_missing_only_on_evidence(start, c_library):

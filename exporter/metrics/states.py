@@ -39,7 +39,7 @@ def families(snapshot: Snapshot, offered: Offered | None, labeller: Labeller) ->
         counts.add((*host, ("source", layer)), count)
     allocatable = gauge("nvml_gpu_allocatable", "1 if the kubelet offers this GPU to pods, else 0.")
     if offered is not None:
-        numbers, total = device_ids.offered(offered, snapshot.gpus)
+        numbers, total = device_ids.offered(offered, snapshot.every_gpu)
         counts.add((*host, ("source", "kubelet")), total)
         for gpu in snapshot.gpus:
             if gpu.identity.uuid:

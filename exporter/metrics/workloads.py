@@ -43,7 +43,10 @@ def families(report: Report, snapshot: Snapshot, labeller: Labeller) -> Iterator
 
     text = f"Workloads beyond the first {MAX_WORKLOADS}, which are counted together as (others)."
     folded = gauge("nvml_exporter_workloads_folded", text).add(labeller.host, report.folded)
-    yield from (info, memory, sm, unknown, seconds, idle, energy, folded)
+    unplaced = gauge("nvml_exporter_allocations_unplaced", "Allocations of no device known here.")
+    for scheduler, count in report.unplaced.items():
+        unplaced.add((*labeller.host, ("scheduler", scheduler)), count)
+    yield from (info, memory, sm, unknown, seconds, idle, energy, folded, unplaced)
 
 
 def _total(values: Iterable[float | None]) -> float | None:

@@ -64,10 +64,12 @@ def offered(device_ids: Iterable[str], gpus: Iterable[GpuSnapshot]) -> tuple[set
     """The numbers of our GPUs among these devices, and how many GPUs there are in all.
 
     Replicas and MIG slices count as their GPU. A slice of a GPU that we do not know cannot be
-    told from its siblings, and is not counted.
+    told from its siblings, nor an unknown PCI address from a network card, so neither counts.
     """
     gpus = tuple(gpus)
     named = {name: _gpu_named(name, gpus) for name in {parse(id_).name for id_ in device_ids}}
-    ours = {gpu.identity.number for gpu in named.values() if gpu}
-    others = [name for name, gpu in named.items() if not gpu and not name.startswith("MIG-")]
-    return ours, len(ours) + len(others)
+    ours = {gpu.identity for gpu in named.values() if gpu}
+    others = [
+        name for name, gpu in named.items() if not gpu and name.startswith(("GPU-", "nvidia"))
+    ]
+    return {identity.number for identity in ours}, len(ours) + len(others)

@@ -51,8 +51,10 @@ class Ledger:
         self.folded = len(newcomers[room:])
 
         self._present = {(slot, self.name(workload)) for slot, workload in here}
-        for key in self._present - self.accounts.keys():
-            self.accounts[key] = Account(joules=0.0 if key[0].gpu in metered else None)
+        for key in self._present:
+            account = self.accounts.setdefault(key, Account())
+            if account.joules is None and key[0].gpu in metered:
+                self.accounts[key] = account._replace(joules=0.0)
 
     def bill(self, before: Holdings, after: Holdings, period: Period) -> None:
         """Split one GPU's period among those who were there at both of its ends."""

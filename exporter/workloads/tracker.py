@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -26,6 +27,7 @@ class Report(NamedTuple):
     accounts: Mapping[tuple[Slot, Workload], Account]
     named: Callable[[Workload], Workload]  # itself, or OTHERS beyond the cap
     folded: int
+    unplaced: Mapping[str, int]  # allocations of devices that are not here, by scheduler
     instances: Mapping[Slot, Instance]  # as last seen, for their labels
 
 
@@ -51,10 +53,9 @@ class Tracker:
         self._interval, self._hold = interval, hold
         self._ledger = Ledger()
         self._seen: dict[int, _Seen] = {}
-        self._placed: dict[str, list[Slot]] = {}
         self._instances: dict[Slot, Instance] = {}
         self._made_from: object = None
-        self._report = Report({}, {}, self._ledger.name, 0, {})
+        self._report = Report({}, {}, self._ledger.name, 0, {}, {})
 
     @property
     def sources(self) -> dict[str, bool]:
@@ -131,7 +132,7 @@ class Tracker:
         seen.billed, seen.billed_at, seen.energy = after, now, energy
 
     def _refresh(self, snapshot: Snapshot, now: float) -> None:
-        allocated = self._place(snapshot)
+        allocated, unplaced = self._place(snapshot)
         holdings: dict[Slot, tuple[Holding, ...]] = {}
         for gpu in snapshot.gpus:
             number = gpu.identity.number or 0
@@ -150,28 +151,26 @@ class Tracker:
         ledger = self._ledger
         ledger.update(holdings, metered, now)
         report = Report(
-            holdings, dict(ledger.accounts), ledger.name, ledger.folded, self._instances
+            holdings,
+            dict(ledger.accounts),
+            ledger.name,
+            ledger.folded,
+            dict(unplaced),
+            self._instances,
         )
         if report != self._report:
             self._report = report
 
-    def _place(self, snapshot: Snapshot) -> dict[Slot, list[Allocation]]:
-        """A GPU that does not answer shows no instances, so those stay where they last were."""
-        silent = {
-            gpu.identity.number
-            for gpu in snapshot.gpus
-            if not gpu.instances and gpu.status.state is not State.OK
-        }
+    def _place(self, snapshot: Snapshot) -> tuple[dict[Slot, list[Allocation]], Counter[str]]:
+        """The allocations on each slot, and how many of each scheduler's are on none."""
         allocated: dict[Slot, list[Allocation]] = {}
-        placed: dict[str, list[Slot]] = {}
+        unplaced = Counter[str]()
         for allocation in (a for scheduler in self._schedulers for a in scheduler.allocations()):
-            if (name := allocation.device_id) not in placed:
-                last = [slot for slot in self._placed.get(name, ()) if slot.gpu in silent]
-                placed[name] = _slots(name, snapshot.gpus) or last
-            for slot in placed[name]:
+            slots = _slots(allocation.device_id, snapshot.gpus)
+            unplaced[allocation.workload.scheduler] += not slots
+            for slot in slots:
                 allocated.setdefault(slot, []).append(allocation)
-        self._placed = placed
-        return allocated
+        return allocated, unplaced
 
 
 def _slots(device_id: str, gpus: tuple[GpuSnapshot, ...]) -> list[Slot]:

@@ -39,7 +39,7 @@ class Report:
 def _node(facts: Facts) -> Json:
     snapshot, counts, offered = facts.snapshot, facts.snapshot.counts, None
     if facts.offered is not None:
-        offered, total = device_ids.offered(facts.offered, snapshot.gpus)
+        offered, total = device_ids.offered(facts.offered, snapshot.every_gpu)
         counts = counts | {"kubelet": total}
 
     gpus = []
