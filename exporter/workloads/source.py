@@ -41,16 +41,16 @@ class Poller(Generic[Answer]):
     def __init__(self, source: Source[Answer], period: float, hold: float) -> None:
         self.name = source.name
         self._source, self._period, self._hold = source, period, hold
-        self._held: Held[Answer] = Held(up=False, answer=None)
+        self._nothing: Held[Answer] = Held(up=False, answer=None)
+        self._held = self._nothing
         self._answered_at = 0.0
         self._complained = False
 
     def current(self) -> Held[Answer]:
-        """The same object for as long as nothing changes."""
-        expired = not self._held.up and time.monotonic() - self._answered_at >= self._hold
-        if expired and self._held.answer is not None:
-            self._held = Held(up=False, answer=None)
-        return self._held
+        """The same object for as long as nothing changes. Safe from any thread."""
+        held = self._held
+        expired = not held.up and time.monotonic() - self._answered_at >= self._hold
+        return self._nothing if expired else held
 
     async def run(self) -> None:
         while True:
