@@ -159,6 +159,22 @@ def test_a_refused_permission_costs_only_what_needs_it(start_on_node, cluster):
     assert "team" not in page.labels(MEMORY, pod="train")
 
 
+def test_each_pod_is_billed_for_its_own_processes(start_on_node, node, cluster, pods):
+    def running(name, **use):
+        return {"pid": cluster.pid(pods[name]), **use}
+
+    def own(page, name):
+        return {labels["workload"]: value for labels, value in page.select(name, gpu=1)}
+
+    processes = [running("chat", memory_mib=500, sm=40), running("embed", memory_mib=300, sm=10)]
+    node.change_gpu(1, processes=processes)
+    exporter = start_on_node("-k", "--procfs", "/proc")  # named with no help from the API server
+    memory = {"chat": 500 << 20, "embed": 300 << 20}
+    exporter.until(lambda page: own(page, "nvml_workload_memory_used_bytes") == memory)
+    sm = {"chat": 0.4, "embed": 0.1}
+    exporter.until(lambda page: own(page, "nvml_workload_sm_utilization_ratio") == sm)
+
+
 def test_a_deleted_pod_is_no_longer_a_workload(start_on_node, cluster, visitor):
     def workloads(page):
         found = page.select("nvml_workload_info", scheduler="kubernetes", namespace="ml")
