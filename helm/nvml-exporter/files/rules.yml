@@ -1,0 +1,289 @@
+# Alerts and totals for nvml-exporter, for Prometheus 2.42 or later. docs/alerts.md explains them.
+#
+# Aggregations say `without`, so that the labels which route your alerts survive. They drop the
+# labels that a GPU gains as it starts, because a new label would restart a `for:`.
+groups:
+  # One group, in this order: each alert must see the conditions of its own evaluation.
+  - name: nvml-exporter.alerts
+    rules:
+      # Our targets, whatever their job is called: those that answer as we do, those that once
+      # did, and those that never have in a job where nothing else answers.
+      - record: instance:nvml_exporter:up
+        expr: |
+          (up and on (job, instance) nvml_driver_up)
+          or (up == 0 and last_over_time(instance:nvml_exporter:up[1h]))
+          or (
+            up == 0 and on (job) nvml_driver_up
+            unless on (job) (up == 1 unless on (job, instance) nvml_driver_up)
+          )
+
+      # It lingers until a GPU works, which bridges a driver that comes and goes, and a restart.
+      - record: instance:nvml_driver:down
+        expr: |
+          1 - min_over_time(nvml_driver_up[2m]) == 1
+          and on (job, instance) up
+          unless on (instance) nvml_gpu_up == 1
+
+      - record: instance:nvml_reboot:needed
+        expr: |
+          group without (gpu, UUID, uuid, pci_bus_id, device, modelName, action, reason) (
+            nvml_gpu_action{reason="node_wide_reboot"}
+          )
+
+      # A GPU that NVML never counted has no number, and so keeps its address.
+      - record: gpu:nvml_gpu:down
+        expr: |
+          group without (UUID, uuid, pci_bus_id, device, modelName) (nvml_gpu_up{gpu!=""} == 0)
+          or group without (UUID, uuid, device, modelName) (nvml_gpu_up{gpu=""} == 0)
+
+      # The check holds an Xid until a reset, even one from before the first scrape. The counter
+      # shows one that a quick reset has cleared, unless its fault has already paged.
+      - record: gpu:nvml_critical_xid:seen
+        expr: |
+          group without (UUID, uuid, pci_bus_id, device, modelName, check, severity) (
+            nvml_gpu_health{check="xid"} == 2
+            or (
+              increase(nvml_gpu_xids_by_severity_total{severity="critical"}[15m]) > 0
+              unless on (instance, gpu)
+                last_over_time(ALERTS{alertname="NvmlGpuDown", alertstate="firing"}[15m])
+              unless on (instance) last_over_time(
+                ALERTS{alertname=~"NvmlDriverDown|NvmlNodeNeedsReboot", alertstate="firing"}[15m]
+              )
+            )
+          )
+
+      - alert: NvmlExporterAbsent
+        expr: absent(nvml_driver_up) unless on () instance:nvml_exporter:up
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus knows of no nvml-exporter
+          description: No GPU is being watched. Check that the exporter runs and is a scrape target.
+          runbook_url: docs/runbook.md#nvmlexporterabsent
+
+      # An average, so that an exporter in a restart loop is down too.
+      - alert: NvmlExporterDown
+        expr: |
+          avg_over_time(instance:nvml_exporter:up[5m]) < 0.5
+          and instance:nvml_exporter:up
+          unless on (instance) ALERTS{alertname="NvmlDriverDown", alertstate="firing"}
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The exporter at {{ $labels.instance }} does not answer
+          description: Most scrapes fail, so this node's GPUs are not being watched.
+          runbook_url: docs/runbook.md#nvmlexporterdown
+
+      # A node whose GPUs all belong to virtual machines needs no driver.
+      - alert: NvmlDriverDown
+        expr: |
+          instance:nvml_driver:down
+          unless on (instance) last_over_time(nvml_driver_error{reason="released"}[2m])
+          unless on (instance) (
+            count by (instance) (nvml_gpu_state{state="passthrough"})
+            == max by (instance) (nvml_gpus{source="pci"})
+          )
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The NVIDIA driver on {{ or $labels.hostname $labels.Hostname $labels.instance }} is down
+          description: >-
+            No GPU can be read.
+            {{- range printf "nvml_driver_error{instance=%q}" $labels.instance | query }}
+            The reason is {{ .Labels.reason }}.{{ end }}
+          runbook_url: docs/runbook.md#nvmldriverdown
+
+      - alert: NvmlReleaseLeftOn
+        expr: |
+          last_over_time(nvml_driver_error{reason="released"}[5m])
+          and on (instance) instance:nvml_exporter:up
+          unless on (instance) nvml_driver_up == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The GPUs of {{ or $labels.hostname $labels.Hostname $labels.instance }} have been released for an hour
+          description: They are not being watched. Remove the release file once the work is done.
+          runbook_url: docs/runbook.md#nvmlreleaselefton
+
+      - alert: NvmlNodeNeedsReboot
+        expr: instance:nvml_reboot:needed unless on (instance) instance:nvml_driver:down
+        for: 90s
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The driver wants {{ or $labels.hostname $labels.Hostname $labels.instance }} rebooted
+          description: >-
+            Drain and reboot the node.
+            {{- range printf "nvml_gpu_xid_errors_total{instance=%q,severity='critical'}" $labels.instance | query }}
+            {{ .Labels.pci_bus_id }} had Xid {{ .Labels.xid }}.{{ end }}
+          runbook_url: docs/runbook.md#nvmlnodeneedsreboot
+
+      # A worker has 60 s to start (--init-timeout), and a scrape may take 30 more to show it.
+      - alert: NvmlGpuDown
+        expr: |
+          gpu:nvml_gpu:down
+          unless on (instance) (instance:nvml_driver:down or instance:nvml_reboot:needed)
+        for: 90s
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ with or $labels.gpu $labels.pci_bus_id }}GPU {{ . }}{{ else }}A GPU{{ end }}
+            on {{ or $labels.hostname $labels.Hostname $labels.instance }} is down
+          description: >-
+            Move work off it.
+            {{- range printf "nvml_gpu_state{instance=%q,gpu=%q}" $labels.instance $labels.gpu | query }}
+            {{- if or $labels.gpu (eq .Labels.pci_bus_id $labels.pci_bus_id) }}
+            {{ or .Labels.pci_bus_id "It" }} is {{ .Labels.state }}.{{ end }}{{ end }}
+          runbook_url: docs/runbook.md#nvmlgpudown
+
+      # It waits to see whether the GPU goes down, which the alerts above would then report.
+      - alert: NvmlGpuCriticalXid
+        expr: |
+          gpu:nvml_critical_xid:seen
+          unless on (instance, gpu) gpu:nvml_gpu:down
+          unless on (instance) (instance:nvml_driver:down or instance:nvml_reboot:needed)
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: GPU {{ $labels.gpu }} on {{ or $labels.hostname $labels.Hostname $labels.instance }} had a critical Xid
+          description: >-
+            It answers, but is not to be trusted until it is reset.
+            {{- range printf "nvml_gpu_xid_errors_total{instance=%q,gpu=%q,severity='critical'}" $labels.instance $labels.gpu | query }}
+            {{ .Labels.pci_bus_id }} had Xid {{ .Labels.xid }}.{{ end }}
+          runbook_url: docs/runbook.md#nvmlgpucriticalxid
+
+      - alert: NvmlGpuNeedsAction
+        expr: |
+          group without (UUID, uuid, pci_bus_id, device, modelName, action, reason) (nvml_gpu_action)
+          unless on (instance, gpu) (gpu:nvml_gpu:down or gpu:nvml_critical_xid:seen)
+          unless on (instance) (instance:nvml_driver:down or instance:nvml_reboot:needed)
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: GPU {{ $labels.gpu }} on {{ or $labels.hostname $labels.Hostname $labels.instance }} needs attention
+          description: >-
+            It answers, but a check found a fault.
+            {{- range printf "nvml_gpu_action{instance=%q,gpu=%q}" $labels.instance $labels.gpu | query }}
+            For {{ .Labels.reason }}: {{ .Labels.action }}.{{ end }}
+          runbook_url: docs/runbook.md#nvmlgpuneedsaction
+
+      - alert: NvmlKubeletOffersFewerGpus
+        expr: |
+          count without (gpu, UUID, uuid, pci_bus_id, device, modelName) (
+            nvml_gpu_allocatable == 0
+            unless on (instance, gpu)
+              (gpu:nvml_gpu:down or gpu:nvml_critical_xid:seen or nvml_gpu_action)
+          )
+          unless on (instance) (instance:nvml_driver:down or instance:nvml_reboot:needed)
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The kubelet on {{ or $labels.hostname $labels.Hostname $labels.instance }} offers too few GPUs
+          description: Pods cannot have {{ $value }} healthy GPU(s). Check the device plugin.
+          runbook_url: docs/runbook.md#nvmlkubeletoffersfewergpus
+
+      # Asks whether the time moves, not how old it is, so a node's wrong clock does not matter.
+      - alert: NvmlDataStale
+        expr: |
+          count without (gpu, UUID, uuid, pci_bus_id, device, modelName) (
+            changes(nvml_gpu_last_success_timestamp_seconds[5m]) == 0 and nvml_gpu_up == 1
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The readings from {{ or $labels.hostname $labels.Hostname $labels.instance }} have stopped changing
+          description: "{{ $value }} GPU(s) claim to be up, with no new reading for 20 minutes."
+          runbook_url: docs/runbook.md#nvmldatastale
+
+      # The two sources left out are 0 by design in a container without privileges.
+      - alert: NvmlOwnerMappingDown
+        expr: |
+          group without (source) (nvml_exporter_source_up{source!~"processes|kernel_log"} == 0)
+        for: 10m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: GPU owners on {{ or $labels.hostname $labels.Hostname $labels.instance }} are unknown
+          description: >-
+            Series are losing their pod or job labels.
+            {{- range printf "nvml_exporter_source_up{instance=%q,source!~'processes|kernel_log'} == 0" $labels.instance | query }}
+            The source {{ .Labels.source }} does not answer.{{ end }}
+          runbook_url: docs/runbook.md#nvmlownermappingdown
+
+      - alert: NvmlGpuHeldIdle
+        expr: |
+          count without (gpu, UUID, uuid, pci_bus_id, device, modelName, GPU_I_ID, GPU_I_PROFILE) (
+            rate(nvml_workload_idle_seconds_total[15m])
+            > 0.99 * rate(nvml_workload_gpu_seconds_total[15m])
+          )
+        for: 3h
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.workload }} has held idle GPUs for 3 hours"
+          description: >-
+            It holds {{ $value }} idle GPU(s) or MIG instance(s)
+            on {{ or $labels.hostname $labels.Hostname $labels.instance }}.
+          runbook_url: docs/runbook.md#nvmlgpuheldidle
+
+  - name: nvml-exporter.totals
+    rules:
+      - record: state:nvml_gpus:count
+        expr: count by (state) (nvml_gpu_state)
+
+      # A GPU's power is repeated for each of its MIG instances, and for each pod that shares it.
+      - record: fleet:nvml_power_watts:sum
+        expr: sum(max by (instance, gpu) (DCGM_FI_DEV_POWER_USAGE))
+
+      - record: fleet:nvml_memory_used_bytes:sum
+        expr: |
+          2 ^ 20 * sum(
+            max by (instance, gpu) (DCGM_FI_DEV_FB_USED{GPU_I_ID=""})
+            or sum by (instance, gpu) (max by (instance, gpu, GPU_I_ID) (DCGM_FI_DEV_FB_USED))
+          )
+
+      # The exporter has already split these counters among those who share a GPU.
+      - record: fleet:nvml_gpus_held:rate5m
+        expr: sum(rate(nvml_workload_gpu_seconds_total[5m]))
+
+      - record: fleet:nvml_gpus_idle:rate5m
+        expr: sum(rate(nvml_workload_idle_seconds_total[5m]))
+
+      # Without honorLabels the workload's namespace is exported_namespace. Other schedulers have
+      # none, and their series would be counted in the exporter's own.
+      - record: namespace:nvml_gpus_held:rate5m
+        expr: |
+          sum by (namespace) (label_replace(
+            rate(nvml_workload_gpu_seconds_total{scheduler=~"kubernetes|nomad"}[5m]),
+            "namespace", "$1", "exported_namespace", "(.+)"
+          ))
+
+      - record: namespace:nvml_gpus_idle:rate5m
+        expr: |
+          sum by (namespace) (label_replace(
+            rate(nvml_workload_idle_seconds_total{scheduler=~"kubernetes|nomad"}[5m]),
+            "namespace", "$1", "exported_namespace", "(.+)"
+          ))
+
+      - record: namespace:nvml_power_watts:rate5m
+        expr: |
+          sum by (namespace) (label_replace(
+            rate(nvml_workload_energy_joules_total{scheduler=~"kubernetes|nomad"}[5m]),
+            "namespace", "$1", "exported_namespace", "(.+)"
+          ))
