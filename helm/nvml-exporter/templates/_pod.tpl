@@ -1,0 +1,72 @@
+{{- define "nvml.securityContext" -}}
+{{- $context := .Values.securityContext | default dict | deepCopy }}
+{{- if not (or (hasKey $context "runAsUser") (hasKey (.Values.podSecurityContext | default dict) "runAsUser")) }}
+  {{- $root := or (include "nvml.asked" . | fromYaml).kubelet $context.privileged }}
+  {{- $_ := set $context "runAsUser" (empty $root | ternary 65532 0) }}
+  {{- if not $root }}{{ $_ = set $context "runAsNonRoot" true }}{{ end }}
+{{- end }}
+{{- /* The API server refuses either of these beside our default. */}}
+{{- if or $context.privileged (dig "capabilities" "add" list $context | toJson | contains "SYS_ADMIN") }}
+  {{- $_ := unset $context "allowPrivilegeEscalation" }}
+{{- end }}
+{{- toYaml $context }}
+{{- end }}
+
+{{/*
+Takes a probe's values and nvml.asked. Neither probe asks /ready, which a hung driver delays: a pod
+that is not ready holds up a rollout, and is the very one that has something to report.
+*/}}
+{{- define "nvml.probe" -}}
+{{- $probe := first . | deepCopy }}
+{{- if not (pick $probe "httpGet" "tcpSocket" "exec" "grpc") }}
+  {{- if (last .).webConfig }}
+    {{- $_ := set $probe "tcpSocket" (dict "port" "metrics") }}
+  {{- else }}
+    {{- $_ := set $probe "httpGet" (dict "port" "metrics" "path" "/health") }}
+  {{- end }}
+{{- end }}
+{{- toYaml $probe }}
+{{- end }}
+
+{{/* The chart's own volumes, each with its mount. */}}
+{{- define "nvml.volumes" -}}
+{{- if (include "nvml.asked" . | fromYaml).kubelet }}
+# The directory, because the kubelet makes a new socket when it restarts.
+- name: kubelet-pod-resources
+  mount: {mountPath: /var/lib/kubelet/pod-resources}
+  hostPath:
+    path: {{ .Values.kubeletPath | default (print .Values.kubeletRoot "/pod-resources" | clean) | quote }}
+{{- end }}
+{{- if .Values.releaseFile.enabled }}
+- name: release-file
+  mount: {mountPath: /run/nvml-exporter}
+  hostPath: {path: {{ quote .Values.releaseFile.directory }}, type: DirectoryOrCreate}
+{{- end }}
+{{- if .Values.customMetrics }}
+# One file, so that the image's other CSVs stay and `-f` with this path finds it.
+- name: custom-metrics
+  mount: {mountPath: /etc/dcgm-exporter/default-counters.csv, subPath: metrics}
+  configMap: {name: {{ include "nvml.countersConfigMap" . }}}
+{{- end }}
+{{- if include "nvml.hasWebConfig" . }}
+{{- $tls := .Values.tlsServerConfig }}
+# A directory, which the kubelet keeps current: new certificates and users need no restart.
+- name: web-config
+  mount: {mountPath: /etc/nvml-exporter-web}
+  projected:
+    sources:
+      - secret:
+          name: {{ include "nvml.fullname" . }}-web
+          items: [{key: web-config.yaml, path: web-config.yaml}]
+      {{- if $tls.enabled }}
+      - secret:
+          name: {{ include "nvml.tlsSecret" . | quote }}
+          items:
+            - {key: {{ quote $tls.certFilename }}, path: tls.crt}
+            - {key: {{ quote $tls.keyFilename }}, path: tls.key}
+            {{- if and (include "nvml.verifiesClients" .) (not $tls.ca) }}
+            - {key: {{ quote $tls.caFilename }}, path: ca.crt}
+            {{- end }}
+      {{- end }}
+{{- end }}
+{{- end }}

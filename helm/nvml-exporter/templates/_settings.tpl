@@ -1,0 +1,82 @@
+{{/* The container's variables. Each name comes once, because a server-side apply refuses repeats. */}}
+{{- define "nvml.env" -}}
+{{- $v := .Values }}
+{{- $ours := dict
+  "DCGM_EXPORTER_LISTEN" $v.service.address
+  "DCGM_EXPORTER_WEB_READ_TIMEOUT" $v.service.webReadTimeout
+  "DCGM_EXPORTER_WEB_WRITE_TIMEOUT" $v.service.webWriteTimeout
+  "DCGM_EXPORTER_WEB_CONFIG_FILE" (and (include "nvml.hasWebConfig" .) "/etc/nvml-exporter-web/web-config.yaml")
+  "DCGM_EXPORTER_KUBERNETES" $v.kubernetes.enabled
+  "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS" $v.kubernetes.enablePodLabels
+  "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_UID" $v.kubernetes.enablePodUID
+  "DCGM_EXPORTER_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX" (join "," $v.kubernetes.podLabelAllowlistRegex)
+  "KUBERNETES_VIRTUAL_GPUS" $v.kubernetes.enableVirtualGPUs
+  "KUBERNETES_ENABLE_DRA" $v.kubernetesDRA.enabled
+  "NVML_EXPORTER_EXPECT_GPUS" $v.expectGpus
+  "NVML_EXPORTER_RELEASE_FILE" (and $v.releaseFile.enabled "/run/nvml-exporter/release")
+  "NVML_EXPORTER_SIMULATE" $v.simulate
+  "NVML_EXPORTER_WORKLOADS" $v.workloads
+}}
+{{- $env := list (dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName"))) }}
+{{- range $name, $value := $ours }}
+  {{- if $value }}{{ $env = append $env (dict "name" $name "value" $value) }}{{ end }}
+{{- end }}
+{{- $env = concat $env ($v.extraEnv | default list | deepCopy) }}
+{{- $last := dict }}
+{{- range $index, $variable := $env }}{{ $_ := set $last .name $index }}{{ end }}
+{{- $kept := list }}
+{{- range $index, $variable := $env }}
+  {{- if not (kindIs "invalid" .value) }}{{ $_ := set . "value" (include "nvml.text" .value) }}{{ end }}
+  {{- if eq $index (get $last .name) }}{{ $kept = append $kept . }}{{ end }}
+{{- end }}
+{{- toYaml $kept }}
+{{- end }}
+
+{{/* toString would write a million as 1e+06. */}}
+{{- define "nvml.text" -}}
+{{ if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end }}
+{{- end }}
+
+{{/*
+What the exporter is asked to do, whether by a value, `arguments` or `extraEnv`, so that the role,
+the token and the probes follow all three. Flags come last in $said, as they beat variables.
+*/}}
+{{- define "nvml.asked" -}}
+{{- $said := "" }}
+{{- range include "nvml.env" . | fromYamlArray }}
+  {{- $said = printf "%s\n%s=%s" $said .name (.valueFrom | empty | ternary (.value | default "") "?") }}
+{{- end }}
+{{- range .Values.arguments }}
+  {{- $word := include "nvml.text" . }}
+  {{- $said = print $said (hasPrefix "-" $word | ternary "\n" "=") $word }}
+{{- end }}
+{{- $asked := dict }}
+{{- range $key, $names := dict
+  "address" "DCGM_EXPORTER_LISTEN|--?a|--?address"
+  "webConfig" "DCGM_EXPORTER_WEB_CONFIG_FILE|--?web-config-file"
+  "configMap" "DCGM_EXPORTER_CONFIGMAP_DATA|--?m|--?configmap-data"
+  "podLabels" "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS|--?kubernetes-enable-pod-labels"
+  "podUID" "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_UID|--?kubernetes-enable-pod-uid"
+  "dra" "KUBERNETES_ENABLE_DRA|--?kubernetes-enable-dra"
+  "kubelet" "DCGM_EXPORTER_KUBERNETES|--?k|--?kubernetes"
+}}
+  {{- range regexFindAll (printf "(?m)^(%s)(=.*)?$" $names) $said -1 }}
+    {{- $value := contains "=" . | ternary (regexReplaceAll "^[^=]*=" . "") "true" }}
+    {{- $_ := set $asked $key (regexMatch "^(?i:0|f|false|none)$" $value | ternary "" $value) }}
+  {{- end }}
+{{- end }}
+{{- $_ := set $asked "pods" (and $asked.kubelet (or $asked.podLabels $asked.podUID)) }}
+{{- $_ = set $asked "slices" (and $asked.kubelet $asked.dra) }}
+{{- $_ = set $asked "port" (regexFind "[0-9]+$" ($asked.address | default "") | default .Values.service.port | int) }}
+{{- toYaml $asked }}
+{{- end }}
+
+{{/* dcgm-exporter's name for the counters' ConfigMap, which values files mount or give to -m. */}}
+{{- define "nvml.countersConfigMap" -}}
+{{- $theirs := "exporter-metrics-config-map" }}
+{{- if pick .Values "arguments" "extraEnv" "extraConfigMapVolumes" | toJson | regexMatch (printf "[\":]%s\"" $theirs) }}
+  {{- $theirs }}
+{{- else if .Values.customMetrics }}
+  {{- include "nvml.fullname" . }}-counters
+{{- end }}
+{{- end }}

@@ -1,0 +1,82 @@
+{{- $v := .Values }}
+{{- $asked := include "nvml.asked" . | fromYaml }}
+
+{{- $volumes := $v.extraConfigMapVolumes | default list }}
+{{- range $v.extraHostVolumes }}
+  {{- $volumes = append $volumes (dict "name" .name "hostPath" (merge (dict "path" .hostPath) (pick . "type"))) }}
+{{- end }}
+{{- $mounts := $v.extraVolumeMounts | default list }}
+{{- $taken := list }}
+{{- range $mounts }}{{ $taken = append $taken (clean .mountPath) }}{{ end }}
+{{- range include "nvml.volumes" . | fromYamlArray }}
+  {{- if not (has .mount.mountPath $taken) }}
+    {{- $volumes = append $volumes (omit . "mount") }}
+    {{- $mounts = append $mounts (merge (dict "name" .name "readOnly" true) .mount) }}
+  {{- end }}
+{{- end }}
+
+{{- $annotations := $v.podAnnotations | default dict | deepCopy }}
+{{- with $v.customMetrics }}
+  {{- /* The kubelet never updates a file that is mounted by subPath. */}}
+  {{- $_ := set $annotations "checksum/custom-metrics" (sha256sum .) }}
+{{- end -}}
+
+apiVersion: apps/v1
+kind: DaemonSet
+{{ include "nvml.metadata" (list . dict) }}
+spec:
+  selector:
+    matchLabels: {{- include "nvml.selector" . | nindent 6 }}
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {{- toYaml $v.rollingUpdate | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "nvml.selector" . | fromYaml) ($v.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with $annotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "nvml.serviceAccount" . | quote }}
+      automountServiceAccountToken: {{ or $asked.pods $asked.slices $asked.configMap | empty | not }}
+      enableServiceLinks: false
+      {{- $optional := pick $v "affinity" "hostNetwork" "hostPID" "imagePullSecrets" "initContainers" "nodeSelector" "priorityClassName" "runtimeClassName" "tolerations" }}
+      {{- $_ := set $optional "dnsPolicy" (and $v.hostNetwork "ClusterFirstWithHostNet") }}
+      {{- $_ = set $optional "securityContext" $v.podSecurityContext }}
+      {{- $_ = set $optional "volumes" $volumes }}
+      {{- range $key, $value := $optional }}
+        {{- if $value }}{{ dict $key $value | toYaml | nindent 6 }}{{ end }}
+      {{- end }}
+      containers:
+        - name: exporter
+          image: {{ include "nvml.image" . | quote }}
+          imagePullPolicy: {{ $v.image.pullPolicy }}
+          {{- with $v.arguments }}
+          args:
+            {{- range . }}
+            {{- $word := include "nvml.text" . }}
+            {{- if include "nvml.hasWebConfig" $ }}
+              {{- $word = replace "/etc/dcgm-exporter/web-config.yaml" "/etc/nvml-exporter-web/web-config.yaml" $word }}
+            {{- end }}
+            - {{ quote $word }}
+            {{- end }}
+          {{- end }}
+          env: {{- include "nvml.env" . | nindent 12 }}
+          ports:
+            - {name: metrics, containerPort: {{ $asked.port }}}
+          {{- /* The kubelet cannot reach a pod's loopback address. */}}
+          {{- if not (regexMatch `^(localhost|127\.[0-9.]+|\[::1\]):` ($asked.address | default "")) }}
+          {{- range $name, $probe := pick $v "livenessProbe" "readinessProbe" }}
+          {{- if $probe }}
+          {{ $name }}: {{- include "nvml.probe" (list $probe $asked) | nindent 12 }}
+          {{- end }}
+          {{- end }}
+          {{- end }}
+          securityContext: {{- include "nvml.securityContext" . | nindent 12 }}
+          {{- with $v.resources }}
+          resources: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- with $mounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError

@@ -1,0 +1,15 @@
+{{- $service := .Values.service }}
+{{- if $service.enable -}}
+apiVersion: v1
+kind: Service
+{{ include "nvml.metadata" (list . (pick $service "annotations")) }}
+spec:
+  {{- range $key, $value := pick $service "type" "clusterIP" "internalTrafficPolicy" }}
+  {{- if $value }}
+  {{ $key }}: {{ quote $value }}
+  {{- end }}
+  {{- end }}
+  selector: {{- include "nvml.selector" . | nindent 4 }}
+  ports:
+    - {name: metrics, port: {{ $service.port }}, targetPort: metrics}
+{{- end }}
