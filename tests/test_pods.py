@@ -74,7 +74,7 @@ def test_a_kubelet_that_is_missing_then_restarts_costs_no_label(start_on_kuberne
     running, kubelet.pods = kubelet.pods, []  # as the real one answers just after a restart
     kubelet.start()
     exporter.until(kubelet_up, always=labelled)
-    for kubelet.pods in ([pod("static")], running):
+    for kubelet.pods in ([pod("static")], [pod("nic", "GPU-elsewhere")], running):
         enough = kubelet.lists + 3
         exporter.until(lambda _, enough=enough: kubelet.lists >= enough, always=labelled)
     assert len(exporter.lines("kubelet is down")) == 2

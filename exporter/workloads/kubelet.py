@@ -23,7 +23,7 @@ MAX_REPLY_BYTES = 16 << 20
 
 # For about a second after a restart the kubelet answers that there are no pods or devices.
 _DOUBT_SECONDS = 3.0
-# It then learns of its static pods first, and of the others once it has reached the API server.
+# It then learns of its static pods first, and of the others one by one.
 _RESTART_SECONDS = 10.0
 
 
@@ -72,8 +72,9 @@ class Kubelet:
         in_use = await in_thread(self._parse, reply)
         restarting = await in_thread(self._has_just_restarted)
         offered = await self._offered(held.offered if held else None)
-        doubted = self._pods.doubts(not reply) or (restarting and not any(in_use))
-        return PodResources(held.in_use if doubted and held else in_use, offered)
+        if (self._pods.doubts(not reply) or restarting) and held:
+            in_use = in_use.filled_from(held.in_use)
+        return PodResources(in_use, offered)
 
     def _has_just_restarted(self) -> bool:
         """It makes a new socket each time, which shows even a restart between two calls."""

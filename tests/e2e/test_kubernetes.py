@@ -215,9 +215,9 @@ def test_labels_outlast_a_kubelet_restart(start_on_node, cluster, visitor):
     def all_labelled(page):
         return owners(page) == OWNERS | {"2/9": "visitor"}
 
-    def not_blank(page):
-        """Not all of them: a kubelet takes its pods back one by one, and answers meanwhile."""
-        return any(owners(page).values())
+    def none_lost(page):
+        """Though a kubelet takes its pods back one by one, and answers meanwhile."""
+        return labelled(page) or all_labelled(page)
 
     exporter = start_on_node("-k")
     exporter.until(all_labelled)
@@ -229,5 +229,5 @@ def test_labels_outlast_a_kubelet_restart(start_on_node, cluster, visitor):
 
     # Its going shows that the answers are fresh again, and not merely held.
     cluster.kubectl("delete", "pod", "visitor", "--namespace=ml", "--wait=false")
-    page = exporter.until(labelled, always=not_blank)
+    page = exporter.until(labelled, always=none_lost)
     assert source_up(page, "kubelet") == 1
