@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo run test e2e lint format golden fields proto clean
+.PHONY: demo run test e2e lint format golden fields dashboards proto clean
 
 demo: .venv/installed  ## Serve a simulated node on :9400
 	$(BIN)/nvml-exporter --simulate --workloads -c 1000 $(ARGS)
@@ -32,6 +32,9 @@ golden: .venv/installed-dev  ## Rewrite the expected scrapes; the diff is the re
 
 fields: .venv/installed  ## Rewrite the field reference from the catalog
 	$(BIN)/nvml-exporter fields --markdown > docs/fields.md
+
+dashboards: .venv/installed-dev  ## Rewrite the chart's Grafana dashboards from dashboards/
+	$(BIN)/python -m dashboards
 
 # An old generator, because its output also loads on every newer protobuf.
 proto:
