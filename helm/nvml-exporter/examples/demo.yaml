@@ -1,4 +1,5 @@
 # Eight simulated H100s on every node of any cluster. One falls ill after 30 seconds.
+# The alerts that follow are real ones: mind whom they page.
 simulate: demo
 workloads: true
 arguments: [-c, "5000"]

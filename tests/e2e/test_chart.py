@@ -1,0 +1,280 @@
+"""The Helm chart: what it renders, and what the exporter and an API server make of that."""
+
+import base64
+import http.client
+import json
+import ssl
+from pathlib import Path
+
+import bcrypt
+import pytest
+import trustme
+import yaml
+
+from exporter import __version__
+from tests.e2e.chart import CHART, MONITORING, Release, helm, notes
+from tests.e2e.cluster.lab import manifest, running_cluster
+from tests.harness import ROOT, wait_for
+from tests.kubelet import pod
+from tests.scrape import Scrape
+
+THEIR_FILE = Path(__file__).with_name("dcgm-exporter-values.yaml")
+THEIRS = yaml.safe_load(THEIR_FILE.read_text())
+EXAMPLES = sorted(CHART.glob("examples/*.yaml"))
+ON = {"enabled": True}
+
+
+@pytest.fixture(scope="module")
+def migrated():
+    return Release(**THEIRS)
+
+
+def example(name):
+    return Release(f"--values={CHART}/examples/{name}.yaml")
+
+
+def test_it_lints_and_matches_the_exporter():
+    result = helm("lint", "--strict", CHART)
+    assert result.returncode == 0, result.stdout
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+    name = "default-counters.csv"
+    assert (CHART / name).read_text() == (ROOT / "counters" / name).read_text()
+
+
+def test_the_default_asks_for_little():
+    release = Release(crds=())
+    assert release.kinds == {"DaemonSet", "Service", "ServiceAccount", "ConfigMap"}
+    assert release.pod["automountServiceAccountToken"] is False
+    assert release.pod["tolerations"] == [{"key": "nvidia.com/gpu", "operator": "Exists"}]
+    [volume] = release.pod["volumes"]
+    assert volume["hostPath"] == {"path": "/var/lib/kubelet/pod-resources"}
+    assert release.env["NVML_EXPORTER_EXPECT_GPUS"] == "all"
+    container = release.container
+    assert container["resources"]["limits"] == {"memory": "512Mi"}
+    assert container["securityContext"]["capabilities"] == {"drop": ["ALL"]}
+    assert container["securityContext"]["runAsUser"] == 0
+    for probe in ("livenessProbe", "readinessProbe"):
+        assert container[probe]["httpGet"] == {"path": "/health", "port": "metrics"}
+
+
+def test_rules_and_dashboards_arrive_whole():
+    base = "https://git.example/nvml-exporter/"
+    release = Release(prometheusRule={"runbookBaseUrl": base, "disabled": ["NvmlGpuHeldIdle"]})
+    text = (CHART / "files/rules.yml").read_text()
+    rules = yaml.safe_load(text.replace("runbook_url: ", f"runbook_url: {base}"))
+    for group in rules["groups"]:
+        group["rules"] = [r for r in group["rules"] if r.get("alert") != "NvmlGpuHeldIdle"]
+    assert release.one("PrometheusRule")["spec"] == rules
+
+    maps = release.all("ConfigMap")
+    assert {each["metadata"]["labels"]["grafana_dashboard"] for each in maps} == {"1"}
+    shipped = {path.read_text() for path in CHART.glob("files/dashboards/*.json")}
+    assert {text for each in maps for text in each["data"].values()} == shipped
+
+
+@pytest.mark.parametrize(
+    ("crds", "values", "kinds"),
+    [
+        (MONITORING, {}, {"ServiceMonitor"}),
+        ((), {"serviceMonitor": ON}, set()),
+        (MONITORING, {"serviceMonitor": {"enabled": False}}, set()),
+        (MONITORING, {"podMonitor": ON}, {"PodMonitor"}),
+        (MONITORING, {"service": {"enable": False}}, {"PodMonitor"}),
+    ],
+)
+def test_there_is_one_monitor_where_its_crd_exists(crds, values, kinds):
+    assert Release(crds=crds, **values).kinds & {"ServiceMonitor", "PodMonitor"} == kinds
+
+
+@pytest.mark.parametrize(
+    ("values", "resources"),
+    [
+        ({"kubernetes": {"enablePodUID": True}}, ["pods"]),
+        ({"arguments": ["--kubernetes-enable-pod-labels"]}, ["pods"]),
+        ({"extraEnv": [{"name": "KUBERNETES_ENABLE_DRA", "value": "1"}]}, ["resourceslices"]),
+        ({"arguments": ["-m", "gpu:counters"]}, ["configmaps"]),
+        ({"kubernetesDRA": ON, "arguments": ["-kubernetes-enable-dra=false", "-m=none"]}, []),
+    ],
+)
+def test_the_api_is_open_only_to_features_that_need_it(values, resources):
+    release = Release(networkPolicy=ON, **values)
+    roles = release.all("ClusterRole") + release.all("Role")
+    assert [r for role in roles for rule in role["rules"] for r in rule["resources"]] == resources
+    assert release.pod["automountServiceAccountToken"] is bool(resources)
+    assert ("Egress" in release.one("NetworkPolicy")["spec"]["policyTypes"]) is not bool(resources)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"tlsServerConfig": ON | {"existingSecret": "mine"}},
+        {"basicAuth": {"users": {"ann": "secret"}}},
+        {"rateLimit": {"interval": "1s", "burst": 1}},
+        {"arguments": ["--web-config-file", "/mine/web.yaml"]},
+    ],
+)
+def test_probes_only_connect_where_a_request_could_be_refused(values):
+    container = Release(**values).container
+    for probe in (container["livenessProbe"], container["readinessProbe"]):
+        assert probe["tcpSocket"] == {"port": "metrics"}
+        assert "httpGet" not in probe
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"hostPid": True}, "hostPid"),
+        ({"expectGpus": "most"}, "expectGpus"),
+        ({"rateLimit": {"burst": 5}}, "interval"),
+        ({"image": {"repository": "mirror.example/nvidia/k8s/dcgm-exporter"}}, "image.repository"),
+        ({"tlsServerConfig": ON | {"clientAuthType": "RequestClientCert"}}, "clientAuthType"),
+        ({"tlsServerConfig": {"clientAuthType": "RequireAndVerifyClientCert"}}, "admit everyone"),
+        ({"tlsServerConfig": ON | {"cert": "half"}}, "both cert and key"),
+        ({"basicAuth": {"users": {"ann": "x" * 73}}}, "72 bytes"),
+        ({"prometheusRule": {"disabled": ["NoSuchAlert"]}}, "NoSuchAlert"),
+    ],
+)
+def test_a_mistake_is_named(values, named):
+    crd = "--api-versions=monitoring.coreos.com/v1/PrometheusRule"
+    result = helm("template", CHART, crd, **values)
+    assert result.returncode == 1
+    assert named in result.stderr
+
+
+def test_given_certificates_and_hashes_are_used_as_they_are():
+    ca = trustme.CA()
+    issued = ca.issue_cert("gpus.example")
+    pems = {"ca": ca.cert_pem, "cert": issued.cert_chain_pems[0], "key": issued.private_key_pem}
+    tls = {name: pem.bytes().decode() for name, pem in pems.items()}
+    users = {"ann": bcrypt.hashpw(b"secret", bcrypt.gensalt(4)).decode()}
+    verify = {"clientAuthType": "RequireAndVerifyClientCert"}
+    values = {"tlsServerConfig": ON | tls | verify, "basicAuth": {"users": users}}
+    files = {path.name: text for path, text in Release(**values).mounted_files().items()}
+    config = yaml.safe_load(files["web-config.yaml"])
+    server = config["tls_server_config"]
+    assert (files[server["cert_file"]], files[server["key_file"]]) == (tls["cert"], tls["key"])
+    assert (server["client_ca"], config["basic_auth_users"]) == (tls["ca"], users)
+
+
+def test_the_examples_do_what_they_say():
+    operator = example("gpu-operator")
+    assert operator.pod["nodeSelector"] == {"nvidia.com/gpu.deploy.dcgm-exporter": "true"}
+    assert operator.template["metadata"]["labels"]["app"] == "nvidia-dcgm-exporter"
+    assert "priorityClassName" not in example("gke").pod
+    assert example("k3s").pod["runtimeClassName"] == "nvidia"
+    assert example("per-pod-usage").pod["hostPID"] is True
+    mig = example("mig")
+    mounts = [mount["mountPath"] for mount in mig.container["volumeMounts"]]
+    assert str(Path(mig.env["NVML_EXPORTER_RELEASE_FILE"]).parent) in mounts
+    assert mig.container["securityContext"]["privileged"] is True
+    [volume] = Release(kubeletRoot="/var/lib/k0s/kubelet/").pod["volumes"]
+    assert volume["hostPath"]["path"] == "/var/lib/k0s/kubelet/pod-resources"
+
+
+def test_the_demo_needs_nothing_of_the_node(start):
+    demo = example("demo")
+    assert "volumes" not in demo.pod
+    assert demo.container["securityContext"]["runAsNonRoot"] is True
+    exporter = start(*demo.container["args"], "-a", "127.0.0.1:0", env=demo.env)
+    page = exporter.until(lambda page: "nvml_workload_info" in page and len(page.states) == 8)
+    assert "missing" not in page.states
+
+
+def test_a_dcgm_exporter_values_file_keeps_its_meaning(migrated):
+    same = ["affinity", "hostNetwork", "hostPID", "imagePullSecrets", "initContainers"]
+    same += ["nodeSelector", "priorityClassName", "runtimeClassName", "tolerations"]
+    assert {key: migrated.pod[key] for key in same} == {key: THEIRS[key] for key in same}
+    assert migrated.one("Service")["metadata"]["name"] == "dcgm-exporter"
+    assert {each["metadata"].get("namespace", "gpu") for each in migrated.objects} == {"gpu"}
+    assert migrated.one("Service")["spec"]["ports"][0]["port"] == 80
+    assert migrated.container["ports"] == [{"name": "metrics", "containerPort": 9500}]
+    assert migrated.container["livenessProbe"]["initialDelaySeconds"] == 45
+    assert migrated.env["DCGM_EXPORTER_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX"] == "^app,team$"
+    paths = {v["hostPath"]["path"] for v in migrated.pod["volumes"] if "hostPath" in v}
+    assert paths == {"/opt/bin", THEIRS["kubeletPath"]}
+
+    [endpoint] = migrated.one("ServiceMonitor")["spec"]["endpoints"]
+    for key in ("interval", "scrapeTimeout", "honorLabels", "relabelings", "metricRelabelings"):
+        assert endpoint[key] == THEIRS["serviceMonitor"][key]
+    for kind in ("ServiceMonitor", "PrometheusRule"):
+        assert migrated.one(kind)["metadata"]["labels"]["release"] == "prometheus"
+
+    said = notes(**THEIRS)
+    for words in ("debugDump has no effect", "limits.cpu", "SYS_ADMIN", "no ServiceMonitor"):
+        assert words in said
+
+
+def test_new_counters_replace_the_pods():
+    before, after = (Release(customMetrics=f"DCGM_FI_DEV_{n}_CLOCK, gauge") for n in ("SM", "MEM"))
+    assert before.template != after.template
+
+
+def test_the_exporter_admits_the_monitor(migrated, start, node, kubelet, api, tmp_path):
+    for path, text in migrated.mounted_files().items():
+        file = tmp_path / path.relative_to("/")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+
+    def moved(word):
+        return f"{tmp_path}{word}" if word and word.startswith("/etc/") else word
+
+    kubelet.pods = [pod("train", "nvidia0")]
+    kubelet.start()
+    env = {name: moved(value) for name, value in migrated.env.items() if value}
+    env |= api.environment | {"DCGM_POD_RESOURCES_KUBELET_SOCKET": kubelet.path}
+    arguments = map(moved, migrated.container["args"])
+    exporter = start(*arguments, "-a", "127.0.0.1:0", "--simulate", node, env=env)
+
+    [endpoint] = migrated.one("ServiceMonitor")["spec"]["endpoints"]
+    tls = endpoint["tlsConfig"]
+    trust = ssl.create_default_context(cadata=migrated.secret(tls["ca"]["secret"]))
+    login = ":".join(migrated.secret(endpoint["basicAuth"][k]) for k in ("username", "password"))
+    signed_in = {"Authorization": "Basic " + base64.b64encode(login.encode()).decode()}
+
+    def get(headers):
+        client = http.client.HTTPConnection(exporter.url.removeprefix(f"{endpoint['scheme']}://"))
+        client.connect()
+        client.sock = trust.wrap_socket(client.sock, server_hostname=tls["serverName"])
+        with client.sock:
+            client.request("GET", endpoint["path"], headers=headers)
+            response = client.getresponse()
+            return response.status, response.read().decode()
+
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        get(signed_in)
+    identity = tmp_path / "client.pem"
+    identity.write_text(migrated.secret(tls["cert"]["secret"]) + migrated.secret(tls["keySecret"]))
+    trust.load_cert_chain(identity)
+    assert get({})[0] == 401
+
+    def labelled():
+        page = Scrape(get(signed_in)[1])
+        return page.select("DCGM_FI_DEV_GPU_TEMP", pod="train") and page
+
+    page = wait_for(labelled, lambda: exporter.log)
+    served = {name for name in page.types if name.startswith("DCGM_")}
+    assert served == {"DCGM_FI_DEV_GPU_TEMP", "DCGM_FI_DEV_POWER_USAGE"}
+
+
+def test_an_api_server_takes_it_and_upgrades_keep_the_secrets(tmp_path):
+    with running_cluster(tmp_path, {}) as cluster:
+        everything = {"networkPolicy": ON, "arguments": ["-m", "default:counters"]}
+        releases = [Release(crds=(), **everything)]
+        releases += [Release(f"--values={path}", crds=()) for path in EXAMPLES]
+        objects = [each for release in releases for each in release.objects]
+        strictly = ["create", "--dry-run=server", "--validate=strict", "--filename=-"]
+        cluster.kubectl(*strictly, stdin="\n".join(map(json.dumps, objects)))
+
+        def secrets_after_upgrade(*arguments):
+            upgrade = ["helm", "upgrade", "--install", "gpus", CHART, f"--values={THEIR_FILE}"]
+            cluster.machine.run(*upgrade, *arguments)
+            names = ("dcgm-exporter-tls", "dcgm-exporter-web")
+            return [cluster.get("secret", name, "gpu")["data"] for name in names]
+
+        cluster.apply(manifest("Namespace", "gpu"))
+        certificates, web = secrets_after_upgrade()
+        assert secrets_after_upgrade("--set=hostPID=false") == [certificates, web]
+        kept, changed = secrets_after_upgrade("--set=basicAuth.users.prometheus=another")
+        assert kept == certificates
+        users = yaml.safe_load(base64.b64decode(changed["web-config.yaml"]))["basic_auth_users"]
+        assert bcrypt.checkpw(b"another", users["prometheus"].encode())
