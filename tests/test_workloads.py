@@ -1,5 +1,7 @@
 """Who holds each GPU, what they use, and how its time and energy are split."""
 
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -41,7 +43,7 @@ def test_each_workload_has_its_own_usage_and_its_share_of_the_device(start, node
     assert by_name(page, SM) == {"a": 0.6, "b": 0.2, "c": 0, "notebook": 0}
     assert by_name(page, IDLE, gpu=0) == {"a": 0, "b": 0, "c": 0}
     held, joules = by_name(page, HELD, gpu=0), by_name(page, ENERGY, gpu=0)
-    assert held["a"] == held["b"] == held["c"] > 0
+    assert held["a"] == held["c"] > held["b"] == 0  # b was not given the GPU
     assert (joules["a"], joules["c"]) == (pytest.approx(3 * joules["b"], abs=0.01), 0)
     used_since_start = (
         page.value("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", gpu=0) - 123456789012
@@ -52,7 +54,7 @@ def test_each_workload_has_its_own_usage_and_its_share_of_the_device(start, node
     node.change_gpu(0, processes=running[:2])
     page = exporter.until(lambda page: "b" not in by_name(page, INFO))
     assert "b" not in by_name(page, MEMORY)
-    assert by_name(page, HELD)["b"] >= held["b"]  # its counters stay a while
+    assert by_name(page, ENERGY)["b"] >= joules["b"] > 0  # its counters stay a while
 
     node.change_gpu(0, held_by=[])
     node.suffer({"kind": "lost", "gpu": 0})
@@ -93,6 +95,31 @@ def test_mig_instances_are_billed_by_their_slices(start, node):
             3 * by_name(page, metric)["small"], abs=0.01
         )
 
+    node.change_gpu(0, mig=[big | {"slices": 4}], processes=[process(4, "next", mig=0)])
+    page = exporter.until(lambda page: by_name(page, INFO).keys() == {"next"})
+    profiles = {labels["workload"]: labels["GPU_I_PROFILE"] for labels, _ in page.select(HELD)}
+    assert profiles == {"big": "3g.40gb", "small": "1g.10gb", "next": "4g.40gb"}
+
+
+def test_a_gpu_passed_to_a_virtual_machine_has_its_holder(start, node):
+    node.change_gpu(0, held_by=[job("vm")])
+    node.suffer({"kind": "passthrough", "gpu": 0})
+    exporter = start("--simulate", node, "--workloads")
+    page = exporter.until(lambda page: by_name(page, HELD).get("vm"))
+    assert page.labels(INFO)["pci_bus_id"] == "00000000:1A:00.0"
+    assert by_name(page, IDLE) == {"vm": 0}
+
+
+def test_one_wedged_process_costs_no_other_its_owner(start, node, tmp_path):
+    for pid in (1, 2):
+        (home := tmp_path / f"proc/{pid}").mkdir(parents=True)
+        (home / "stat").write_text(f"{pid} (x) S" + " 1" * 30)
+        (home / "cgroup").write_text(f"0::/system.slice/slurmstepd.scope/job_{pid}/step_0/user\n")
+    os.mkfifo(tmp_path / "proc/1/environ")  # reading it never ends
+    node.change_gpu(0, processes=[{"pid": 1}, {"pid": 2}])
+    exporter = start("--simulate", node, "--workloads", "--procfs", tmp_path / "proc")
+    exporter.until(lambda page: by_name(page, INFO) == {"1": 1, "2": 1})
+
 
 def test_beyond_the_cap_the_rest_are_one_series(start, node):
     node.change_gpu(0, processes=[process(n + 1, f"j{n:04}", 1) for n in range(MAX_WORKLOADS + 5)])
@@ -103,6 +130,7 @@ def test_beyond_the_cap_the_rest_are_one_series(start, node):
 
 
 A, B = Workload("slurm", "a"), Workload("slurm", "b")
+TASK = Workload("nomad", "train", task="main")
 POD, UNNAMED = Workload.of_pod("ml", "train", "main"), Workload("kubernetes", "a-uid")
 
 
@@ -115,26 +143,54 @@ POD, UNNAMED = Workload.of_pod("ml", "train", "main"), Workload("kubernetes", "a
         (A, {1: None}, {1: (A,)}, {A: None}),  # as under WSL
         (A, {1: 5}, {1: (B, A)}, {A: 5}),  # nested owners
         (POD, {1: 5}, {1: (UNNAMED,)}, {POD: None}),
+        (TASK, {1: 5}, {1: (Workload("container", "780000000000"),)}, {TASK: None}),
         (A, {1: 5}, {1: (UNNAMED,)}, {A: 0, UNNAMED: 5}),
     ],
 )
 def test_usage_is_never_guessed(holder, memory, owners, expected):
-    held = combine([Allocation(holder, "id")], Activity(memory), owners)
+    held = combine([Allocation(holder, "id")], Activity(memory), owners, {holder})
     assert {holding.workload: holding.memory_bytes for holding in held} == expected
 
 
-HOLDING = st.builds(
-    Holding,
-    st.sampled_from([Workload("slurm", name) for name in "abcd"]),
-    st.just(()),
-    st.none(),
-    st.none() | st.floats(0, 1),
-    st.none() | st.booleans(),
+def test_nothing_is_claimed_of_a_newcomer_or_of_a_sample_that_makes_no_sense():
+    activity = Activity({1: 5}, {1: None})
+    held = combine([Allocation(B, "id")], activity, {1: (A,)}, held_when_read=())
+    assert [(h.memory_bytes, h.sm_ratio) for h in held] == [(5, None), (None, None)]
+
+
+def billed(allocated, activity, owners):
+    held = {Slot(0): combine([Allocation(w, "id") for w in allocated], activity, owners, allocated)}
+    ledger = Ledger()
+    ledger.update(held, {0}, 0)
+    ledger.bill(held, held, Period(10.0, 100.0, {}, measured=True))
+    return {workload: tuple(account) for (_, workload), account in ledger.accounts.items()}
+
+
+def test_a_nomad_tasks_container_is_not_a_second_holder():
+    container = Workload("container", "main-0a1b2c3d-0000-4000-8000-000000000000")
+    assert billed([TASK, container], Activity({}, {}, idle=True), {}) == {TASK: (10, 10, 100)}
+
+
+def test_energy_that_a_process_of_no_owner_used_is_not_billed_to_its_neighbour():
+    assert billed([], Activity({1: 5, 2: 5}, {1: 5, 2: 95}), {1: (A,)}) == {A: (10, 0, 5)}
+
+
+WORKLOADS = st.sampled_from([Workload("slurm", name) for name in "abcd"])
+PIDS = st.integers(1, 5)
+HELD_ON_A_SLOT = st.builds(
+    combine,
+    st.lists(st.builds(Allocation, WORKLOADS, st.just("id")), max_size=3),
+    st.builds(
+        Activity,
+        st.none() | st.dictionaries(PIDS, st.just(1)),
+        st.none() | st.dictionaries(PIDS, st.none() | st.integers(0, 100)),
+        st.none() | st.booleans(),
+    ),
+    st.none() | st.dictionaries(PIDS, st.tuples(WORKLOADS)),
+    st.sets(WORKLOADS),
 )
 SLOTS = {Slot(0, 1): 4 / 7, Slot(0, 2): 2 / 7, Slot(0, 3): 1 / 7}
-HOLDINGS = st.dictionaries(
-    st.sampled_from([Slot(0), *SLOTS]), st.lists(HOLDING, unique_by=lambda h: h.workload).map(tuple)
-)
+HOLDINGS = st.dictionaries(st.sampled_from([Slot(0), *SLOTS]), HELD_ON_A_SLOT)
 
 
 @SEEDED

@@ -44,7 +44,7 @@ class Journal:
         self._note_driver(snapshot)
         for gpu in snapshot.every_gpu:
             counted = gpu.identity.number is not None
-            key = gpu.identity.number if counted else gpu.identity.bus_id
+            key = gpu.identity.key
             told = self._told.get(key) or self._told.setdefault(key, _Told())
             if (situation := (gpu.status.state, snapshot.fault is None)) != told.situation:
                 told.situation, told.since = situation, now

@@ -25,6 +25,10 @@ class Identity(NamedTuple):
     model: str | None = None
     minor: int | None = None  # the N of /dev/nvidiaN
 
+    @property
+    def key(self) -> int | str:
+        return (self.bus_id or "") if self.number is None else self.number
+
     def __str__(self) -> str:
         known = ", ".join(filter(None, (self.bus_id, self.uuid)))
         name = "A GPU" if self.number is None else f"GPU {self.number}"

@@ -1,20 +1,21 @@
 """The series that say who holds each GPU, and what they do with it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from exporter.collect.snapshot import Snapshot
 from exporter.metrics.exposition import Family, Labels, counter, gauge
 from exporter.metrics.labels import Labeller
+from exporter.workloads.holdings import total
 from exporter.workloads.ledger import MAX_WORKLOADS
 from exporter.workloads.model import Holding, Slot, Workload
 from exporter.workloads.tracker import Report
 
 
 def families(report: Report, snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
-    identities = {gpu.identity.number: gpu.identity for gpu in snapshot.gpus}
+    identities = {gpu.identity.key: gpu.identity for gpu in snapshot.every_gpu}
 
     def labels(slot: Slot, workload: Workload) -> Labels:
-        device = labeller.gpu(identities[slot.gpu], report.instances.get(slot))
+        device = labeller.gpu(identities[slot.gpu], report.instances.get((slot, workload)))
         return (*device, *zip(Workload._fields, workload, strict=True))
 
     info = gauge("nvml_workload_info", "1 for each holder or user of a GPU or MIG instance.")
@@ -23,13 +24,13 @@ def families(report: Report, snapshot: Snapshot, labeller: Labeller) -> Iterator
     unknown = gauge("nvml_workload_usage_unknown", "1 where its own memory cannot be known.")
     for slot, held in report.holdings.items():
         by_name: dict[Workload, list[Holding]] = {}
-        for holding in held:
+        for holding in (holding for holding in held if not holding.nested):
             by_name.setdefault(report.named(holding.workload), []).append(holding)
         for workload, parts in by_name.items():
-            series, used = labels(slot, workload), _total(part.memory_bytes for part in parts)
+            series, used = labels(slot, workload), total(part.memory_bytes for part in parts)
             info.add(series, 1)
             memory.add(series, used)
-            sm.add(series, _total(part.sm_ratio for part in parts))
+            sm.add(series, total(part.sm_ratio for part in parts))
             unknown.add(series, 1 if used is None else None)
 
     seconds = counter("nvml_workload_gpu_seconds_total", "Its share of the time that it held it.")
@@ -47,8 +48,3 @@ def families(report: Report, snapshot: Snapshot, labeller: Labeller) -> Iterator
     for scheduler, count in report.unplaced.items():
         unplaced.add((*labeller.host, ("scheduler", scheduler)), count)
     yield from (info, memory, sm, unknown, seconds, idle, energy, folded, unplaced)
-
-
-def _total(values: Iterable[float | None]) -> float | None:
-    parts = list(values)
-    return None if None in parts else sum(filter(None, parts))

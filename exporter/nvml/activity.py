@@ -43,7 +43,7 @@ def _has_longer_records() -> bool:
 
 
 class ProcessUse:
-    """Each busy process's use of the SMs since the last reading, in percent, by PID."""
+    """Each busy process's use of the SMs since the last reading, in percent or None, by PID."""
 
     def __init__(self) -> None:
         self._asked_at: float | None = None
@@ -60,7 +60,7 @@ class ProcessUse:
         by_pid: dict[int, list[int]] = {}
         for sample in samples:
             by_pid.setdefault(sample.pid, []).append(sample.smUtil)
-        return {pid: sum(uses) / len(uses) for pid, uses in by_pid.items() if max(uses) <= 100}
+        return {pid: sum(u) / len(u) if max(u) <= 100 else None for pid, u in by_pid.items()}
 
 
 def busiest_sample(handle: Any) -> Answer:

@@ -26,7 +26,7 @@ class Activity(NamedTuple):
     """None is unknown."""
 
     memory: Mapping[int, int | None] | None = None  # by PID, of every process there
-    sm_percent: Mapping[int, float] | None = None  # by PID, of the busy ones
+    sm_percent: Mapping[int, float | None] | None = None  # by PID, of the busy ones
     idle: bool | None = None
 
 
@@ -45,7 +45,7 @@ def _idle(answers: Answers) -> bool | None:
     return None if percent is None else percent < IDLE_BELOW_PERCENT
 
 
-def by_slot(gpu: GpuSnapshot, number: int) -> dict[Slot, Activity]:
+def by_slot(gpu: GpuSnapshot, number: int | str) -> dict[Slot, Activity]:
     if not gpu.instances:
         memory, sm = _known(gpu.answers, PROCESSES), _known(gpu.answers, PROCESS_USE)
         return {Slot(number): Activity(memory, sm, _idle(gpu.answers))}
@@ -56,7 +56,7 @@ def by_slot(gpu: GpuSnapshot, number: int) -> dict[Slot, Activity]:
     }
 
 
-def weights(gpu: GpuSnapshot, number: int) -> dict[Slot, float]:
+def weights(gpu: GpuSnapshot, number: int | str) -> dict[Slot, float]:
     """Each MIG instance's part of the GPU, by its compute slices."""
     slices = {Slot(number, part.id): int(part.profile.partition("g")[0]) for part in gpu.instances}
     whole = max(_known(gpu.answers, Own.MIG_SLOTS) or 7, sum(slices.values()))

@@ -53,11 +53,11 @@ def locate(device_id: str, gpus: Iterable[GpuSnapshot]) -> Slot | None:
     """A MIG instance is found for as long as it was there when its GPU last answered."""
     name, instance, _ = parse(device_id)
     gpu = _gpu_named(name, gpus)
-    if gpu is None or gpu.identity.number is None:
+    if gpu is None:
         return None
     if instance is not None and instance not in gpu.mig_uuids.values():
         return None
-    return Slot(gpu.identity.number, gpu.mig_uuids.get(name, instance))
+    return Slot(gpu.identity.key, gpu.mig_uuids.get(name, instance))
 
 
 def offered(device_ids: Iterable[str], gpus: Iterable[GpuSnapshot]) -> tuple[set[int | None], int]:

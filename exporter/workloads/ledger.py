@@ -36,10 +36,15 @@ class Ledger:
     def name(self, workload: Workload) -> Workload:
         return workload if workload in self._named else OTHERS
 
-    def update(self, holdings: Holdings, metered: set[int], now: float) -> None:
+    def update(self, holdings: Holdings, metered: set[int | str], now: float) -> None:
         """Open accounts for newcomers, and close those of the long gone."""
         self._last_seen |= dict.fromkeys(self._present, now)
-        here = {(slot, holding.workload) for slot, held in holdings.items() for holding in held}
+        here = {
+            (slot, holding.workload)
+            for slot, held in holdings.items()
+            for holding in held
+            if not holding.nested
+        }
         for key, seen in list(self._last_seen.items()):
             if now - seen >= LINGER_SECONDS and key not in here:
                 del self._last_seen[key], self.accounts[key]
@@ -62,10 +67,12 @@ class Ledger:
         taken = sum(weight for slot, weight in period.weights.items() if stayed.get(slot))
         for slot, held in stayed.items():
             weight = 1 - taken if slot.instance is None else period.weights.get(slot, 0.0)
-            for holding, energy_share in zip(held, _energy_shares(held), strict=True):
-                seconds = period.seconds * weight / len(held)
+            time_shares = _time_shares(held)
+            energy_shares = _energy_shares(held, after[slot]) or time_shares
+            for holding, of_time, of_energy in zip(held, time_shares, energy_shares, strict=True):
+                seconds = period.seconds * weight * of_time
                 idle = seconds if period.measured and holding.idle else 0.0
-                joules = None if period.joules is None else period.joules * weight * energy_share
+                joules = None if period.joules is None else period.joules * weight * of_energy
                 self._add((slot, self.name(holding.workload)), Account(seconds, idle, joules))
 
     def _add(self, key: tuple[Slot, Workload], more: Account) -> None:
@@ -79,12 +86,21 @@ class Ledger:
 
 def _in_both(before: tuple[Holding, ...], after: tuple[Holding, ...]) -> list[Holding]:
     earlier = {holding.workload for holding in before}
-    return [holding for holding in after if holding.workload in earlier]
+    return [holding for holding in after if holding.workload in earlier and not holding.nested]
 
 
-def _energy_shares(held: list[Holding]) -> list[float]:
-    """By use of the SMs where that is known for all and someone has any, and else equal."""
-    uses = [holding.sm_ratio for holding in held if holding.sm_ratio is not None]
-    if len(uses) == len(held) and (total := sum(uses)):
-        return [use / total for use in uses]
-    return [1 / len(held) for _ in held]
+def _time_shares(held: list[Holding]) -> list[float]:
+    """A desktop or an agent with a context open takes no time from those who were given it."""
+    given = any(holding.allocations for holding in held)
+    pays = [bool(holding.allocations) or not given for holding in held]
+    return [each / sum(pays) for each in pays]
+
+
+def _energy_shares(held: list[Holding], everyone: tuple[Holding, ...]) -> list[float] | None:
+    """By SM use, if any is known. What newcomers and processes of no owner used goes unbilled."""
+    known = [holding.sm_share for holding in everyone if holding.sm_share is not None]
+    if not known:
+        return None
+    unknown = sum(holding.sm_share is None and not holding.nested for holding in everyone)
+    rest = max(0.0, 1 - sum(known)) / max(1, unknown)
+    return [rest if holding.sm_share is None else holding.sm_share for holding in held]

@@ -31,7 +31,7 @@ class Workload(NamedTuple):
 class Slot(NamedTuple):
     """A whole GPU or one of its MIG instances."""
 
-    gpu: int
+    gpu: int | str  # its number, or the address of one that NVML has not counted
     instance: int | None = None
 
 
@@ -80,6 +80,8 @@ class Holding(NamedTuple):
     memory_bytes: int | None = None
     sm_ratio: float | None = None
     idle: bool | None = None
+    sm_share: float | None = None  # of all the SM use there, if there is any
+    nested: bool = False  # another holder under a second name: it only labels the counters
 
 
 Holdings = Mapping[Slot, tuple[Holding, ...]]  # each in the order of its workloads

@@ -83,10 +83,12 @@ class NomadTasks:
             return None
         # The docker driver leaves no mark on the cgroup.
         container = self.container_named(container_id)
-        if container and (found := _CONTAINER_NAME.fullmatch(container.workload)):
-            allocation = found["allocation"]
-            if self.allocation_named(allocation):
-                return self._task(clues, allocation, found["task"])
+        if container is None:
+            return self.by_environment(clues)
+        if not (found := _CONTAINER_NAME.fullmatch(container.workload)):
+            return None  # not Nomad's, whatever its environment claims
+        if self.allocation_named(found["allocation"]):
+            return self._task(clues, found["allocation"], found["task"])
         return self.by_environment(clues)
 
     def by_environment(self, clues: Clues) -> Workload | None:

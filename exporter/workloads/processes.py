@@ -6,8 +6,9 @@ from pathlib import Path
 
 from exporter.host.procfs import Cgroup, Procfs, ticks_at
 from exporter.workloads import systemd
-from exporter.workloads.clues import VARIABLES, Clues, Named, Recogniser
+from exporter.workloads.clues import Clues, Named, Recogniser
 from exporter.workloads.containers import ContainerProcesses
+from exporter.workloads.environments import Environments
 from exporter.workloads.model import Workload
 from exporter.workloads.nomad import NomadTasks
 from exporter.workloads.pod_processes import PodNamed, PodProcesses
@@ -28,6 +29,7 @@ class Processes:
     ) -> None:
         """`trusted` says that the driver's PIDs are this procfs's, whatever the namespace."""
         self._procfs, self._trusted = procfs, trusted
+        self._environments = Environments(procfs)
         self._clues = lru_cache(maxsize=_REMEMBERED)(self._gather)
         slurm, nomad = SlurmJobs(procfs), NomadTasks(allocation_named, container_named)
         pods = PodProcesses(pod_named, [procfs.root / "1/root/var/log", Path("/var/log")])
@@ -70,14 +72,18 @@ class Processes:
         if started is None or started > listed:
             return ()
         # The cgroups are read every time, since a process can be moved.
-        clues = self._clues(pid, started, self._procfs.cgroups(pid))
+        cgroups, ranks = self._procfs.cgroups(pid), self._ranks
+        try:
+            clues = self._clues(pid, started, cgroups)
+        except TimeoutError:  # then only its cgroups can tell, and only where they are sure
+            clues, ranks = Clues(cgroups, self._procfs.uid(pid), {}), ranks[:1]
         if self._procfs.started(pid) != started:  # some of that may have been its successor's
             return ()
-        for rank in self._ranks:
+        for rank in ranks:
             if owners := tuple(owner for recognise in rank if (owner := recognise(clues))):
                 return owners
         return ()
 
-    def _gather(self, pid: int, _started: int, cgroups: tuple[Cgroup, ...]) -> Clues:
+    def _gather(self, pid: int, started: int, cgroups: tuple[Cgroup, ...]) -> Clues:
         """Once for each process: reading an environment waits for that process's memory lock."""
-        return Clues(cgroups, self._procfs.uid(pid), self._procfs.variables(pid, VARIABLES))
+        return Clues(cgroups, self._procfs.uid(pid), self._environments.read(pid, started))

@@ -28,7 +28,7 @@ class Report(NamedTuple):
     named: Callable[[Workload], Workload]  # itself, or OTHERS beyond the cap
     folded: int
     unplaced: Mapping[str, int]  # allocations of devices that are not here, by scheduler
-    instances: Mapping[Slot, Instance]  # as last seen, for their labels
+    instances: Mapping[tuple[Slot, Workload], Instance]  # as each account first saw it
 
 
 @dataclass
@@ -40,6 +40,7 @@ class _Seen:
     activity: dict[Slot, Activity] = field(default_factory=dict)
     owners: Owners | None = None
     weights: dict[Slot, float] = field(default_factory=dict)
+    holders: set[Workload] = field(default_factory=set)  # who had an allocation on it then
     energy: int | None = None
     billed_at: float = 0.0
     billed: Holdings = field(default_factory=dict)
@@ -52,8 +53,8 @@ class Tracker:
         self._schedulers, self._lookup = schedulers, lookup
         self._interval, self._hold = interval, hold
         self._ledger = Ledger()
-        self._seen: dict[int, _Seen] = {}
-        self._instances: dict[Slot, Instance] = {}
+        self._seen: dict[int | str, _Seen] = {}
+        self._instances: dict[tuple[Slot, Workload], Instance] = {}
         self._made_from: object = None
         self._report = Report({}, {}, self._ledger.name, 0, {}, {})
 
@@ -86,13 +87,13 @@ class Tracker:
                     changed.cancel()
 
     async def _look(self, latest: Callable[[], Snapshot]) -> None:
-        gpus = {gpu.identity.number or 0: gpu for gpu in latest().gpus}
+        gpus = {gpu.identity.key: gpu for gpu in latest().every_gpu}
         seen = {number: self._seen.setdefault(number, _Seen()) for number in gpus}
         fresh = {
             n: gpu for n, gpu in gpus.items() if gpu.answers and gpu.readings != seen[n].readings
         }
         if fresh:
-            await self._take(fresh)
+            await self._take(fresh, latest())
         now = time.monotonic()
         unread = [
             n
@@ -105,9 +106,10 @@ class Tracker:
                 self._bill(number, fresh.get(number), now)
             self._report = self._report._replace(accounts=dict(self._ledger.accounts))
 
-    async def _take(self, fresh: dict[int, GpuSnapshot]) -> None:
+    async def _take(self, fresh: dict[int | str, GpuSnapshot], snapshot: Snapshot) -> None:
         slots = {number: activity.by_slot(gpu, number) for number, gpu in fresh.items()}
         pids = {pid for of_gpu in slots.values() for a in of_gpu.values() for pid in a.memory or ()}
+        holdings = self.report(snapshot).holdings
         seen_at = min(gpu.read_at for gpu in fresh.values())
         owners = await self._lookup.owners(pids, seen_at) if self._lookup else None
         for number, gpu in fresh.items():
@@ -117,11 +119,11 @@ class Tracker:
                 continue
             seen.at, seen.activity, seen.owners = gpu.read_at, slots[number], owners
             seen.weights = activity.weights(gpu, number)
-            self._instances |= {
-                Slot(number, part.id): part._replace(answers={}) for part in gpu.instances
+            seen.holders = {
+                h.workload for s, held in holdings.items() if s.gpu == number for h in held
             }
 
-    def _bill(self, number: int, reading: GpuSnapshot | None, now: float) -> None:
+    def _bill(self, number: int | str, reading: GpuSnapshot | None, now: float) -> None:
         seen = self._seen[number]
         after = {slot: held for slot, held in self._report.holdings.items() if slot.gpu == number}
         energy = reading.vitals.energy if reading else None
@@ -134,22 +136,23 @@ class Tracker:
     def _refresh(self, snapshot: Snapshot, now: float) -> None:
         allocated, unplaced = self._place(snapshot)
         holdings: dict[Slot, tuple[Holding, ...]] = {}
-        for gpu in snapshot.gpus:
-            number = gpu.identity.number or 0
+        for gpu in snapshot.every_gpu:
+            number = gpu.identity.key
             seen = self._seen.get(number) or _Seen()
             answering = bool(gpu.answers) and gpu.status.state not in _NOT_ANSWERING
             # Whose job was on a GPU that has just died is worth knowing; what it used is not known.
             known = seen.activity if answering or now - seen.at < self._hold else {}
             for slot in sorted({*known, *(s for s in allocated if s.gpu == number)}, key=str):
-                held = combine(allocated.get(slot, ()), known.get(slot, Activity()), seen.owners)
+                held = combine(
+                    allocated.get(slot, ()), known.get(slot, Activity()), seen.owners, seen.holders
+                )
                 if held:
                     holdings[slot] = held if answering else tuple(Holding(*h[:2]) for h in held)
 
-        metered = {
-            gpu.identity.number or 0 for gpu in snapshot.gpus if gpu.vitals.energy is not None
-        }
+        metered = {gpu.identity.key for gpu in snapshot.gpus if gpu.vitals.energy is not None}
         ledger = self._ledger
         ledger.update(holdings, metered, now)
+        self._note_instances(holdings, snapshot)
         report = Report(
             holdings,
             dict(ledger.accounts),
@@ -161,21 +164,36 @@ class Tracker:
         if report != self._report:
             self._report = report
 
+    def _note_instances(self, holdings: Holdings, snapshot: Snapshot) -> None:
+        """Ids are reused for other profiles, which a finished workload's series must not take."""
+        current = {
+            Slot(gpu.identity.key, part.id): part._replace(answers={})
+            for gpu in snapshot.gpus
+            for part in gpu.instances
+        }
+        instances = {
+            key: part for key, part in self._instances.items() if key in self._ledger.accounts
+        }
+        for slot, held in holdings.items():
+            for holding in held if slot in current else ():
+                instances.setdefault((slot, self._ledger.name(holding.workload)), current[slot])
+        self._instances = instances
+
     def _place(self, snapshot: Snapshot) -> tuple[dict[Slot, list[Allocation]], Counter[str]]:
         """The allocations on each slot, and how many of each scheduler's are on none."""
         allocated: dict[Slot, list[Allocation]] = {}
         unplaced = Counter[str]()
         for allocation in (a for scheduler in self._schedulers for a in scheduler.allocations()):
-            slots = _slots(allocation.device_id, snapshot.gpus)
+            slots = _slots(allocation.device_id, snapshot)
             unplaced[allocation.workload.scheduler] += not slots
             for slot in slots:
                 allocated.setdefault(slot, []).append(allocation)
         return allocated, unplaced
 
 
-def _slots(device_id: str, gpus: tuple[GpuSnapshot, ...]) -> list[Slot]:
+def _slots(device_id: str, snapshot: Snapshot) -> list[Slot]:
     """`all` and `index:N` are how container runtimes name GPUs."""
-    numbers = (gpu.identity.number or 0 for gpu in gpus)
+    numbers = (gpu.identity.key for gpu in snapshot.gpus)
     if device_id == "all" or device_id.startswith("index:"):
         return [Slot(number) for number in numbers if device_id in ("all", f"index:{number}")]
-    return [slot] if (slot := device_ids.locate(device_id, gpus)) else []
+    return [slot] if (slot := device_ids.locate(device_id, snapshot.every_gpu)) else []

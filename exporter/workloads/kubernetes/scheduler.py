@@ -64,11 +64,9 @@ def _join(
     if resources is None:
         return
     claimed = (
-        _claimed(claim, device)
+        _claimed(claim, (devices or {}).get((claim.pool, claim.device)))
         for claim in resources.in_use.claims
         if claim.driver == DRIVER
-        and devices
-        and (device := devices.get((claim.pool, claim.device)))
     )
     for allocation in (*resources.in_use.allocations, *claimed):
         who = allocation.workload
@@ -76,7 +74,9 @@ def _join(
         yield allocation._replace(pod_uid=pod.uid, pod_labels=pod.labels) if pod else allocation
 
 
-def _claimed(claim: Claim, device: Device) -> Allocation:
+def _claimed(claim: Claim, device: Device | None) -> Allocation:
+    if device is None:  # no GPU has this id, so it is counted as unplaced
+        return Allocation(claim.workload, f"dra:{claim.pool}/{claim.device}")
     details = {
         "dra_claim_name": claim.name,
         "dra_claim_namespace": claim.namespace,
