@@ -66,6 +66,8 @@ class Release:
             volume, inside = volumes[mount["name"]], {}
             if "configMap" in volume:
                 inside = self.data("ConfigMap", volume["configMap"]["name"])
+                if items := volume["configMap"].get("items"):
+                    inside = {item["path"]: inside[item["key"]] for item in items}
             for source in volume.get("projected", {}).get("sources", ()):
                 secret = source["secret"]
                 inside |= {item["path"]: self.secret(secret | item) for item in secret["items"]}

@@ -204,6 +204,18 @@ def test_a_dcgm_exporter_values_file_keeps_its_meaning(migrated):
         assert words in said
 
 
+def test_half_of_dcgm_exporters_counters_volume_is_enough():
+    name, path = "exporter-metrics-volume", Path("/etc/dcgm-exporter/default-counters.csv")
+    mount = {"name": name, "mountPath": str(path), "subPath": path.name}
+    source = {
+        "name": "exporter-metrics-config-map",
+        "items": [{"key": "metrics", "path": path.name}],
+    }
+    volume = {"name": name, "configMap": source}
+    for half in ({"extraVolumeMounts": [mount]}, {"extraConfigMapVolumes": [volume]}):
+        assert Release(**half).mounted_files() == {path: (CHART / path.name).read_text()}
+
+
 def test_new_counters_replace_the_pods():
     before, after = (Release(customMetrics=f"DCGM_FI_DEV_{n}_CLOCK, gauge") for n in ("SM", "MEM"))
     assert before.template != after.template

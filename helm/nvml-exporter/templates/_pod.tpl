@@ -70,3 +70,33 @@ that is not ready holds up a rollout, and is the very one that has something to 
       {{- end }}
 {{- end }}
 {{- end }}
+
+{{/*
+The values' volumes and mounts. dcgm-exporter's chart has exporter-metrics-volume in the defaults of
+both lists, so a values file may give one half and count on the other.
+*/}}
+{{- define "nvml.extraVolumes" -}}
+{{- $volumes := .Values.extraConfigMapVolumes | default list }}
+{{- range .Values.extraHostVolumes }}
+  {{- $volumes = append $volumes (dict "name" .name "hostPath" (merge (dict "path" .hostPath) (pick . "type"))) }}
+{{- end }}
+{{- $mounts := .Values.extraVolumeMounts | default list }}
+
+{{- $name := "exporter-metrics-volume" }}
+{{- $volume := dict }}
+{{- $mount := dict }}
+{{- range $volumes }}{{ if eq .name $name }}{{ $volume = . }}{{ end }}{{ end }}
+{{- range $mounts }}{{ if eq .name $name }}{{ $mount = . }}{{ end }}{{ end }}
+{{- $file := $mount.subPath | default "default-counters.csv" }}
+{{- if and $mount (not $volume) }}
+  {{- $source := dict "name" "exporter-metrics-config-map" "items" (list (dict "key" "metrics" "path" $file)) }}
+  {{- $volumes = append $volumes (dict "name" $name "configMap" $source) }}
+{{- else if not $mount }}
+  {{- range ($volume.configMap).items }}
+    {{- if eq .path $file }}
+      {{- $mounts = append $mounts (dict "name" $name "mountPath" (print "/etc/dcgm-exporter/" $file) "subPath" $file) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- dict "volumes" $volumes "mounts" $mounts | toYaml }}
+{{- end }}

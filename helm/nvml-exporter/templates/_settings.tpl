@@ -74,7 +74,7 @@ the token and the probes follow all three. Flags come last in $said, as they bea
 {{/* dcgm-exporter's name for the counters' ConfigMap, which values files mount or give to -m. */}}
 {{- define "nvml.countersConfigMap" -}}
 {{- $theirs := "exporter-metrics-config-map" }}
-{{- if pick .Values "arguments" "extraEnv" "extraConfigMapVolumes" | toJson | regexMatch (printf "[\":]%s\"" $theirs) }}
+{{- if list .Values.arguments .Values.extraEnv (include "nvml.extraVolumes" . | fromYaml) | toJson | regexMatch (printf "[\":]%s\"" $theirs) }}
   {{- $theirs }}
 {{- else if .Values.customMetrics }}
   {{- include "nvml.fullname" . }}-counters

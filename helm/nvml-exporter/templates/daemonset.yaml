@@ -1,11 +1,9 @@
 {{- $v := .Values }}
 {{- $asked := include "nvml.asked" . | fromYaml }}
 
-{{- $volumes := $v.extraConfigMapVolumes | default list }}
-{{- range $v.extraHostVolumes }}
-  {{- $volumes = append $volumes (dict "name" .name "hostPath" (merge (dict "path" .hostPath) (pick . "type"))) }}
-{{- end }}
-{{- $mounts := $v.extraVolumeMounts | default list }}
+{{- $extra := include "nvml.extraVolumes" . | fromYaml }}
+{{- $volumes := $extra.volumes }}
+{{- $mounts := $extra.mounts }}
 {{- $taken := list }}
 {{- range $mounts }}{{ $taken = append $taken (clean .mountPath) }}{{ end }}
 {{- range include "nvml.volumes" . | fromYamlArray }}
