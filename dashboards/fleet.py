@@ -35,14 +35,14 @@ def _counts() -> list[Panel]:
         ),
         number(
             "Drivers down",
-            "Nodes on which NVML cannot be reached.",
+            "Nodes on which NVML cannot be reached, those starting or released included.",
             how_many("nvml_driver_up == 0"),
             alarm="red",
         ),
         number(
             "Exporters down",
             "They answered within the time range, and now cannot be scraped.",
-            how_many(SILENT),
+            how_many(f"group by (instance) ({SILENT})"),
             alarm="red",
         ),
         number("GPUs", "Physical GPUs in any state.", how_many("nvml_gpu_state")),

@@ -2,6 +2,8 @@ import itertools
 import json
 
 import dashboards
+from dashboards.panels import ACTIONS
+from tests.harness import ROOT
 
 
 def test_the_shipped_dashboards_are_what_make_dashboards_writes():
@@ -23,3 +25,8 @@ def test_panels_fit_the_grid_without_overlap_and_use_the_chosen_data_source():
         assert max(x for x, _ in cells) == 23
         sources = {panel["datasource"]["uid"] for panel in panels if panel["type"] != "row"}
         assert sources == {"${datasource}"}
+
+
+def test_each_action_in_the_runbook_has_its_words():
+    lines = (ROOT / "docs/runbook.md").read_text().splitlines()
+    assert {line.split()[-1] for line in lines if line.startswith("### Action ")} == ACTIONS.keys()

@@ -12,11 +12,11 @@ SERVERS = ROOT / "build/servers/usr/bin"
 
 
 class Prometheus:
-    def __init__(self, directory, exporters):
+    def __init__(self, directory, exporters, **settings):
         targets = [re.sub(r"^\w+://", "", exporter.url) for exporter in exporters]
         job = {"job_name": "gpu", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}
         config = directory / "prometheus.yml"
-        config.write_text(json.dumps({"scrape_configs": [job]}))
+        config.write_text(json.dumps({"scrape_configs": [job]} | settings))
         self.log = directory / "prometheus.log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
@@ -50,11 +50,11 @@ class Prometheus:
 
 @pytest.fixture
 def prometheus(tmp_path):
-    """Starts a real Prometheus that scrapes these exporters every second."""
+    """Starts a real Prometheus that scrapes these exporters every second, or has `settings`."""
     started = []
 
-    def start(*exporters):
-        started.append(server := Prometheus(tmp_path, exporters))
+    def start(*exporters, **settings):
+        started.append(server := Prometheus(tmp_path, exporters, **settings))
         server.await_ready()
         return server
 

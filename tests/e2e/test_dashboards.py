@@ -1,0 +1,135 @@
+"""Every query of the shipped dashboards, on a real Prometheus that scrapes a small, sick fleet."""
+
+import pytest
+
+from exporter.simulator.mig import made_up_mig_uuid
+from exporter.simulator.node import made_up_uuid
+from tests.e2e.grafana import queries
+from tests.harness import Node, wait_for
+from tests.kubelet import pod
+
+QUERIES = list(queries())
+SLURM = {"scheduler": "slurm", "workload": "48213", "user": "batch"}
+# As a ServiceMonitor labels its targets.
+OWN_POD = {"namespace": "monitoring", "pod": "nvml-exporter-x", "container": "exporter"}
+
+
+@pytest.fixture
+def mixed(start, tmp_path, kubelet):
+    """GPU 0 is shared, 1 is in two MIG instances, 2 is held idle, 3 is sick, and 4 is a T4."""
+    node = Node(tmp_path / "mixed.toml", gpus=5)
+    web = {"scheduler": "kubernetes", "workload": "web-0", "namespace": "search"}
+    web |= {"pod": "web-0", "container": "main"}
+    node.change_gpu(0, processes=[{"pid": 4100, "memory_mib": 900, "sm": 40, "owner": web}])
+    mig = [{"instance": n, "slices": 1, "memory_mib": 9984, "used_mib": 100 * n} for n in (2, 9)]
+    node.change_gpu(1, mig=mig)
+    node.change_gpu(2, load=0.0, held_by=[SLURM])
+    node.change_gpu(4, card="t4")
+    shared = made_up_uuid("00000000:1A:00.0")
+    kubelet.pods = [
+        pod("web-0", f"{shared}::0", namespace="search"),
+        pod("web-1", f"{shared}::1", f"{shared}::2", namespace="search"),
+        pod("tune", made_up_mig_uuid("00000000:1B:00.0", 0), namespace="ml"),
+    ]
+    kubelet.start()
+    flags = ("-k", "--kubernetes-virtual-gpus", "--pod-resources-kubelet-socket", kubelet.path)
+    exporter = start("--simulate", node, "--workloads", "-d", "g+i", *flags)
+    exporter.settled()
+    node.suffer({"kind": "xid", "gpu": 3, "xid": 79}, {"kind": "lost", "gpu": 3})
+    exporter.until(lambda page: page.states[3] == "lost" and "nvml_gpu_xid_errors_total" in page)
+    return exporter
+
+
+def scraping(exporters, honor_labels):
+    def job(name, instances, **more):
+        targets = [
+            {"targets": [exporter.url.removeprefix("http://")], "labels": OWN_POD | {"instance": n}}
+            for n, exporter in instances.items()
+        ]
+        settings = {"scrape_interval": "1s", "honor_labels": honor_labels}
+        return {"job_name": name, "static_configs": targets} | settings | more
+
+    # The same GPUs once more, as from a dcgm-exporter that has not been removed yet.
+    only_dcgm = [{"source_labels": ["__name__"], "regex": "DCGM_.*", "action": "keep"}]
+    twin = job("dcgm", {"twin": exporters["mixed"]}, metric_relabel_configs=only_dcgm)
+    return [job("gpu", exporters), twin]
+
+
+@pytest.mark.parametrize("honor_labels", [True, False])
+def test_every_query_has_data_and_counts_each_gpu_once(
+    start, node, mixed, prometheus, honor_labels
+):
+    node.suffer({"kind": "driver_not_loaded"})
+    exporters = {
+        "mixed": mixed,
+        "no-driver": start("--simulate", node, "-n"),
+        "gone": start("--simulate", "t4", "--hostname-label", "hostname", env={"NODE_NAME": "c"}),
+    }
+    server = prometheus(scrape_configs=scraping(exporters, honor_labels))
+    wait_for(lambda: len(server.query("count_over_time(nvml_driver_up[1m]) >= 3")) == 3)
+    exporters["gone"].stop()
+    wait_for(lambda: server.query('up{instance="gone"} == 0'))
+
+    def ask(query, **chosen):
+        return query.ask(server, 300, 60, instance="mixed", **chosen)
+
+    def find(board, title):
+        return next(query for query in QUERIES if query[:2] == (board, title))
+
+    def shown(board, title, *labels, **chosen):
+        """The latest value of each series that the panel's first query gives."""
+        return {
+            " ".join(series["metric"].get(label, "-") for label in labels): float(
+                series.get("values", [series.get("value")])[-1][1]
+            )
+            for series in ask(find(board, title), **chosen)
+        }
+
+    def lacking():
+        found = {query: ask(query) for query in QUERIES}
+        return [
+            query[:3]
+            for query, series in found.items()
+            if not series or set(query.labels).difference(*(each["metric"] for each in series))
+        ]
+
+    wait_for(lambda: not lacking(), lacking)
+
+    def choices(board, name):
+        return find(board, name).choices(ask(find(board, name)))
+
+    assert choices("node", "$instance") == {
+        ("mixed", "node-a at mixed"),
+        ("no-driver", "no-driver at no-driver"),
+        ("gone", "c at gone"),
+    }
+    assert choices("node", "$gpu") == {(gpu,) for gpu in "01234"}
+    assert choices("workloads", "$namespace") == {("ml",), ("search",)}
+
+    assert shown("fleet", "What to do", "node", "gpu").keys() == {"node-a 3"}
+    assert shown("fleet", "Nodes that cannot be read", "node", "reason").keys() == {
+        "no-driver driver_not_loaded",
+        "c exporter down",
+    }
+    for title in ("GPUs needing action", "Drivers down", "Exporters down"):
+        assert shown("fleet", title) == {"": 1}
+    assert sum(shown("fleet", "Models and drivers", "modelName").values()) == 4
+
+    page = mixed.scrape()
+
+    def once_each(name):
+        """A GPU's first series is its own; its sharers' and its instances' follow."""
+        assert len(page.select(name)) > 4
+        return {"": pytest.approx(sum(page.select(name, gpu=gpu)[0][1] for gpu in "0124"))}
+
+    wait_for(lambda: shown("fleet", "Memory") == once_each("DCGM_FI_DEV_FB_USED"))
+    wait_for(lambda: shown("fleet", "Power") == once_each("DCGM_FI_DEV_POWER_USAGE"))
+    assert shown("node", "Memory used", "name").keys() == {"0", "1", "1 MIG 2", "1 MIG 9", "2", "4"}
+
+    def holders(**chosen):
+        return shown("workloads", "Who holds what", "owner", "workload", "gpu", **chosen).keys()
+
+    assert holders() == {"search web-0 0", "search web-1 0", "ml tune 1", "batch 48213 2"}
+    assert holders(namespace="(ml|monitoring)") == {"ml tune 1"}
+    assert shown("workloads", "Idle GPU-hours by owner", "owner").keys() >= {"batch"}
+    assert shown("workloads", "GPU-hours by owner", "owner").keys() == {"search", "ml", "batch"}
