@@ -1,0 +1,257 @@
+"""Stories for promtool: what a node serves at each minute, and every alert that this causes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+SILENT = [("up", {}, 0)]  # a target that does not answer
+GONE = []  # one that is no longer a target
+TRAINER = {"scheduler": "kubernetes", "workload": "train", "namespace": "ml", "pod": "train"}
+REBOOT = {"action": "reboot_node", "reason": "node_wide_reboot"}
+
+
+class Case(NamedTuple):
+    name: str
+    serves: Callable
+    pages: list  # each time that an alert starts to fire: its name after "Nvml", and its GPU
+    minutes: int = 40
+
+
+def gpu(number, **labels):
+    return {"gpu": str(number), "pci_bus_id": f"0:{number}", "UUID": f"GPU-{number}"} | labels
+
+
+def node(t, *more, first="ok", second="ok", driver=None, named=True):
+    """Two GPUs, the first of which may not have identified itself."""
+    series = [("up", {}, 1), ("nvml_driver_up", {}, int(not driver)), *more]
+    series += [("nvml_driver_error", {"reason": driver}, 1)] if driver else []
+    for labels, state in ((gpu(0) if named else {"gpu": "0"}, first), (gpu(1), second)):
+        series.append(("nvml_gpu_state", labels | {"state": state}, 1))
+        if state not in ("released", "passthrough"):
+            series.append(("nvml_gpu_up", labels, int(state == "ok")))
+        if state == "ok":
+            series.append(("nvml_gpu_last_success_timestamp_seconds", labels, 60 * t))
+    return series
+
+
+def driverless(t, reason, *more, state="starting"):
+    return node(t, *more, first=state, second=state, driver=reason)
+
+
+def released(t):
+    return driverless(t, "released", state="released")
+
+
+def restarted(story, at=20):
+    """A minute away, and a minute to load the driver."""
+
+    def serves(t):
+        if at <= t < at + 2:
+            return SILENT if t < at + 1 else driverless(t, "starting")
+        return story(t)
+
+    return serves
+
+
+def during(start, end, story):
+    return lambda t: story(t) if start <= t < end else node(t)
+
+
+def in_turn(t, *choices):
+    return choices[int(2 * t) % len(choices)]
+
+
+def xids(count, *, standing=False, severity="critical"):
+    return [
+        ("nvml_gpu_xids_by_severity_total", gpu(0, severity=severity), int(count)),
+        ("nvml_gpu_health", gpu(0, check="xid"), 2 * standing),
+        *[action("reset_gpu", "xid_48")] * standing,
+    ]
+
+
+def action(what, reason, number=0):
+    return ("nvml_gpu_action", gpu(number, action=what, reason=reason), 1)
+
+
+def offered(*flags):
+    return [("nvml_gpu_allocatable", gpu(n), int(flag)) for n, flag in enumerate(flags)]
+
+
+def source(name, up):
+    return ("nvml_exporter_source_up", {"source": name}, int(up))
+
+
+def held(t, idle_minutes, number=0):
+    return [
+        ("nvml_workload_gpu_seconds_total", gpu(number, **TRAINER), 60 * t),
+        ("nvml_workload_idle_seconds_total", gpu(number, **TRAINER), 60 * idle_minutes),
+    ]
+
+
+def missing(**labels):
+    return [("nvml_gpu_up", labels, 0), ("nvml_gpu_action", labels | {"reason": "gpu_missing"}, 1)]
+
+
+def xid_79(t, *, flag=False, until=99):
+    """The Xid comes first, then the lost GPU and the driver's flag, then the kubelet's count."""
+    if not 10 <= t < until:
+        return node(t, *xids(t >= 10), *offered(1, 1))
+    flags = [action(*REBOOT.values(), n) for n in (0, 1) if flag and t >= 11]
+    state = "lost" if t >= 10.5 else "ok"
+    return node(t, *xids(1, standing=True), *flags, *offered(t < 12, 1), first=state)
+
+
+def read_every(minutes):
+    """Readings stop for good if `minutes` outlasts the story."""
+    return lambda t: node(t // minutes * minutes)
+
+
+def other_target(up, job="gpus"):
+    return ("up", {"instance": "other:9100", "job": job}, up)
+
+
+def flapping_gpu(t):
+    state = in_turn(t, "hung", "crashed", "starting")
+    return node(t, first=state, named=state == "hung")
+
+
+def flapping_driver(t):
+    """It is up whenever a worker gets as far as answering."""
+    reason = in_turn(t, "hung", "crashed", "starting", None)
+    return driverless(t, reason, action("reboot_node", "driver_hung"), state="hung")
+
+
+def lost(t):
+    return node(t, first="lost")
+
+
+def in_vms(on_bus):
+    pci = ("nvml_gpus", {"source": "pci"}, on_bus)
+    return lambda t: driverless(t, "driver_not_loaded", pci, state="passthrough")
+
+
+# fmt: off
+CASES = [
+    Case("a healthy node", lambda t: node(t, *xids(0), *offered(1, 1), source("kubelet", 1)), []),
+    Case("a healthy node's exporter restarts", restarted(node), []),
+
+    Case("nothing was ever scraped", lambda t: [other_target(1, "node")], ["ExporterAbsent"]),
+    Case("the only target leaves", during(10, 99, lambda t: GONE), ["ExporterAbsent"]),
+    Case("the only target leaves for a while", during(10, 20, lambda t: GONE), []),
+    Case("silent for hours", during(10, 999, lambda t: SILENT), ["ExporterDown"], 90),
+    Case("silent for three minutes", during(10, 13, lambda t: SILENT), []),
+    Case("a restart loop", lambda t: SILENT if t % 2 else node(t), ["ExporterDown"]),
+    Case("a target of our job never answers", lambda t: node(t, other_target(0)), ["ExporterDown"]),
+    Case("another job's target is down", lambda t: node(t, other_target(0, "node")), []),
+    Case("a stranger in a shared job is down",
+         lambda t: node(t, other_target(int(t < 10)), ("up", {"instance": "db:9187"}, 1)), []),
+
+    Case("the driver goes", during(10, 99, lambda t: driverless(t, "unknown", *offered(0, 0))),
+         ["DriverDown"]),
+    Case("the driver flaps", during(10, 99, flapping_driver), ["DriverDown"]),
+    Case("a restart with the driver down", restarted(lambda t: driverless(t, "crashed")),
+         ["DriverDown"]),
+    Case("the exporter keeps exiting on a driver error",
+         lambda t: SILENT if t % 2 else driverless(t, "no_permission"), ["DriverDown"]),
+    Case("a node boots", during(0, 4, lambda t: driverless(t, "driver_not_loaded")), []),
+    Case("every GPU is a virtual machine's", in_vms(on_bus=2), []),
+    Case("only some are", in_vms(on_bus=4), ["DriverDown"]),
+
+    Case("a release is left on", restarted(released), ["ReleaseLeftOn"], 65),
+    Case("a release of 55 minutes", during(5, 60, released), [], 80),
+
+    Case("a GPU is lost", during(10, 99, lost), ["GpuDown 0"]),
+    Case("two are", lambda t: node(t, first="lost", second="degraded"), ["GpuDown 0", "GpuDown 1"]),
+    Case("its state and its labels flap", during(10, 13, flapping_gpu), ["GpuDown 0"]),
+    Case("it comes and goes", lambda t: node(t) if t % 4 == 0 else lost(t), ["GpuDown 0"]),
+    Case("a restart with a GPU down", restarted(lost), ["GpuDown 0"]),
+    Case("a restart with every GPU down", restarted(lambda t: node(t, first="lost", second="lost")),
+         ["GpuDown 0", "GpuDown 1"]),
+    Case("GPUs with no number are missing",
+         lambda t: node(t, *missing(pci_bus_id="0:7"), *missing()), ["GpuDown", "GpuDown"]),
+    Case("a GPU is slow to start", during(0, 1.5, lambda t: node(t, first="starting", named=False)),
+         []),
+
+    Case("Xid 79", xid_79, ["GpuDown 0"]),
+    Case("Xid 79, soon mended", lambda t: xid_79(t, until=15), ["GpuDown 0"]),
+    Case("Xid 79 and the reboot flag", lambda t: xid_79(t, flag=True), ["NodeNeedsReboot"]),
+    Case("a restart with the reboot flag",
+         restarted(lambda t: node(t, *(action(*REBOOT.values(), n) for n in (0, 1)))),
+         ["NodeNeedsReboot"]),
+
+    Case("a first critical Xid", lambda t: node(t, *xids(t >= 10, standing=t >= 10)),
+         ["GpuCriticalXid 0"]),
+    Case("one before the first scrape", lambda t: node(t, *xids(1, standing=True), *offered(0, 1)),
+         ["GpuCriticalXid 0"]),
+    Case("one that is reset at once", lambda t: node(t, *xids(t >= 10)), ["GpuCriticalXid 0"]),
+    Case("an old one, and a restart", restarted(lambda t: node(t, *xids(t < 20))), []),
+    Case("lesser Xids", lambda t: node(t, *xids(t, severity="warning")), []),
+
+    Case("two checks want a reset",
+         restarted(lambda t: node(t, action("reset_gpu", "ecc"), action("reset_gpu", "remap"))),
+         ["GpuNeedsAction 0"]),
+    Case("a passing slowdown", during(10, 13, lambda t: node(t, action("contact_support", "hot"))),
+         []),
+
+    Case("the kubelet drops healthy GPUs", restarted(lambda t: node(t, *offered(0, 0))),
+         ["KubeletOffersFewerGpus"]),
+    Case("it drops one beside a lost one", lambda t: node(t, *offered(0, 0), first="lost"),
+         ["GpuDown 0", "KubeletOffersFewerGpus"]),
+    Case("the device plugin is replaced", lambda t: node(t, *offered(not 10 <= t < 20, 1)), []),
+
+    Case("readings stop", read_every(99), ["DataStale"]),
+    Case("an interval of 15 minutes", read_every(15), []),
+    Case("the node's clock is a day out", lambda t: node(t - 1440), []),
+
+    Case("owners cannot be asked",
+         restarted(lambda t: node(t, source("kubelet", 0), source("kubernetes_api", 0))),
+         ["OwnerMappingDown"]),
+    Case("the kubelet restarts", lambda t: node(t, source("kubelet", not 10 <= t < 15)), []),
+    Case("no privileges", lambda t: node(t, source("processes", 0), source("kernel_log", 0)), []),
+
+    Case("a pod holds two idle GPUs", restarted(lambda t: node(t, *held(t, t), *held(t, t, 1))),
+         ["GpuHeldIdle"], 190),
+    Case("it works 30 s an hour", lambda t: node(t, *held(t, t - t // 60 / 2)), [], 190),
+]
+# fmt: on
+
+
+def shared_node(t):
+    """GPU 0 is in MIG slices, and GPU 1 is time-sliced between two namespaces and a Slurm job."""
+    search = TRAINER | {"namespace": "search", "workload": "embed", "pod": "embed"}
+    series = []
+    for labels, mebibytes in (
+        (gpu(0, GPU_I_ID="1", **TRAINER), 10),
+        (gpu(0, GPU_I_ID="1", **search), 10),
+        (gpu(0, GPU_I_ID="2"), 20),
+        (gpu(1), 100),
+        (gpu(1, **TRAINER), 60),
+        (gpu(1, **search), 40),
+    ):
+        series += [
+            ("DCGM_FI_DEV_POWER_USAGE", labels, 300),
+            ("DCGM_FI_DEV_FB_USED", labels, mebibytes),
+        ]
+    for labels, share, idle in (
+        (gpu(0, GPU_I_ID="1", **TRAINER), 0.25, 1),
+        (gpu(1, **TRAINER), 0.5, 0),
+        (gpu(1, **search), 0.25, 0),
+        (gpu(1, scheduler="slurm", workload="7"), 0.25, 0),
+    ):
+        series += [
+            ("nvml_workload_gpu_seconds_total", labels, 60 * t * share),
+            ("nvml_workload_idle_seconds_total", labels, 60 * t * share * idle),
+            ("nvml_workload_energy_joules_total", labels, 60 * t * share * 300),
+        ]
+    return node(t, *series)
+
+
+TOTALS_OF_SHARED_NODE = {
+    "state:nvml_gpus:count": {'{state="ok"}': 2},
+    "fleet:nvml_power_watts:sum": {"{}": 600},
+    "fleet:nvml_memory_used_bytes:sum": {"{}": 130 * 2**20},
+    "fleet:nvml_gpus_held:rate5m": {"{}": 1.25},
+    "fleet:nvml_gpus_idle:rate5m": {"{}": 0.25},
+    "namespace:nvml_gpus_held:rate5m": {'{namespace="ml"}': 0.75, '{namespace="search"}': 0.25},
+    "namespace:nvml_gpus_idle:rate5m": {'{namespace="ml"}': 0.25, '{namespace="search"}': 0},
+    "namespace:nvml_power_watts:rate5m": {'{namespace="ml"}': 225, '{namespace="search"}': 75},
+}

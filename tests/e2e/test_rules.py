@@ -1,0 +1,179 @@
+import json
+import re
+import signal
+import subprocess
+from collections import Counter, defaultdict
+
+import yaml
+
+from exporter.simulator.node import made_up_uuid
+from tests.e2e.conftest import SERVERS
+from tests.e2e.rule_cases import CASES, TOTALS_OF_SHARED_NODE, shared_node
+from tests.harness import ROOT, Node, wait_for
+from tests.kubelet import pod
+
+RULES = ROOT / "helm/nvml-exporter/files/rules.yml"
+EVERY_RULE = [
+    rule for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]
+]
+ALERTS = {rule["alert"]: rule for rule in EVERY_RULE if "alert" in rule}
+TARGET = {"job": "gpus", "instance": "node-a:9400", "namespace": "monitoring", "pod": "exporter"}
+FIRING = 'ALERTS{alertstate="firing"}'
+PAGES = f"sum by (alertname, gpu) (count_over_time(({FIRING} unless {FIRING} offset 30s)[4h:30s]))"
+
+
+def promtool(*args):
+    env = {"GOGC": "800"}  # or half of its time goes to collecting garbage
+    result = subprocess.run([SERVERS / "promtool", *args], env=env, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def selector(labels):
+    return "{" + ",".join(f'{name}="{value}"' for name, value in labels.items()) + "}"
+
+
+def as_stored(labels, honor_labels):
+    clashing = () if honor_labels else ("namespace", "pod")
+    return TARGET | {f"exported_{k}" if k in clashing else k: v for k, v in labels.items()}
+
+
+def promtool_case(name, serves, minutes, expected, honor_labels):
+    """A scrape every 30 s, and then each expression's value for each of its label sets."""
+    scrapes, history = range(2 * minutes + 1), defaultdict(dict)
+    for scrape in scrapes:
+        for metric, labels, value in serves(scrape / 2):
+            history[metric + selector(as_stored(labels, honor_labels))][scrape] = str(value)
+
+    def written(values):
+        return " ".join(values.get(n, "stale" if n - 1 in values else "_") for n in scrapes)
+
+    return {
+        "name": name,
+        "interval": "30s",
+        "input_series": [{"series": s, "values": written(v)} for s, v in history.items()],
+        "promql_expr_test": [
+            {
+                "expr": expression,
+                "eval_time": f"{minutes}m",
+                "exp_samples": [{"labels": k, "value": v} for k, v in samples.items()],
+            }
+            for expression, samples in expected.items()
+        ],
+    }
+
+
+def page_labels(page):
+    name, _, gpu = page.partition(" ")
+    return selector({"alertname": f"Nvml{name}"} | ({"gpu": gpu} if gpu else {}))
+
+
+def test_each_story_causes_exactly_its_alerts_and_totals_count_a_gpu_once(tmp_path):
+    stories = [
+        (name, serves, minutes, {PAGES: Counter(map(page_labels, pages))})
+        for name, serves, pages, minutes in CASES
+    ]
+    totals = {f"round({name}, 0.25)": value for name, value in TOTALS_OF_SHARED_NODE.items()}
+    cases = []
+    for story in (*stories, ("totals", shared_node, 10, totals)):
+        honoured, renamed = (promtool_case(*story, honor_labels=flag) for flag in (True, False))
+        cases += [honoured] if honoured == renamed else [honoured, renamed]
+    path = tmp_path / "cases.yml"
+    path.write_text(
+        json.dumps({"rule_files": [str(RULES)], "evaluation_interval": "30s", "tests": cases})
+    )
+    promtool("test", "rules", path)
+
+
+def test_every_alert_has_a_story_and_a_runbook_entry_and_every_rule_is_documented():
+    promtool("check", "rules", "--lint-fatal", RULES)
+    assert {f"Nvml{page.split()[0]}" for case in CASES for page in case.pages} == ALERTS.keys()
+    runbook = (ROOT / "docs/runbook.md").read_text()
+    assert set(re.findall(r"^### (Nvml\w+)$", runbook, re.MULTILINE)) == ALERTS.keys()
+    for name, rule in ALERTS.items():
+        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{name.lower()}"
+    manual = (ROOT / "docs/alerts.md").read_text()
+    for rule in EVERY_RULE:
+        assert f"`{rule.get('alert') or rule['record']}`" in manual
+
+
+def load_impatient_rules(server, directory):
+    """The shipped rules, with 2 s for every wait and none for an alert to end."""
+    text = re.sub(r"(?m)^ +keep_firing_for: .*\n", "", RULES.read_text())
+    text = text.replace("seconds_total[15m]", "seconds_total[5s]")  # idleness, past the start
+    (directory / "rules.yml").write_text(re.sub(r"(?m)^( +for:) .*", r"\1 2s", text))
+    config = directory / "prometheus.yml"
+    added = {"rule_files": ["rules.yml"], "global": {"evaluation_interval": "1s"}}
+    config.write_text(json.dumps(json.loads(config.read_text()) | added))
+    server.process.send_signal(signal.SIGHUP)
+
+
+def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
+    start, prometheus, kubelet, tmp_path
+):
+    def start_node(name, node, *args):
+        return start("--simulate", node, *args, env={"NODE_NAME": name})
+
+    sick = Node(tmp_path / "sick.toml", gpus=6)
+    sick.change_gpu(2, answers={"FI_DEV_REMAPPED_PENDING": 1})
+    sick.change_gpu(3, load=0.0)
+    sick.suffer({"kind": "passthrough", "gpu": 5})
+    idle = made_up_uuid("00000000:1D:00.0")
+    kubelet.offered, kubelet.pods = {"nvidia.com/gpu": [idle]}, [pod("notebook", idle)]
+    kubelet.start()
+    flagged = Node(tmp_path / "flagged.toml")
+    flagged.suffer({"kind": "answers", "answers": {"FI_DEV_GET_GPU_RECOVERY_ACTION": 2}})
+    driverless = Node(tmp_path / "driverless.toml", faults=[{"kind": "version_mismatch"}])
+    (release := tmp_path / "release").touch()
+    socket = "--pod-resources-kubelet-socket"
+    exporters = [
+        start_node("sick", sick, "-k", socket, kubelet.path),
+        start_node("flagged", flagged, "--expect-gpus", 3, "-k", socket, f"{kubelet.path}.none"),
+        start_node("driverless", driverless),
+        start_node("released", "t4", "--release-file", release),
+        stopped := start_node("stopped", "t4"),
+    ]
+    stopped.stop()
+    server = prometheus(*exporters)
+    load_impatient_rules(server, tmp_path)
+    exporters[0].settled()
+    sick.suffer(
+        {"kind": "passthrough", "gpu": 5},
+        {"kind": "lost", "gpu": 0},
+        {"kind": "xid", "gpu": 1, "xid": 48},
+    )
+
+    expected = {
+        "NvmlDriverDown": "The reason is version_mismatch.",
+        "NvmlExporterDown": stopped.url.removeprefix("http://"),
+        "NvmlGpuCriticalXid": "00000000:1B:00.0 had Xid 48.",
+        "NvmlGpuDown": "GPU 0 on sick is down. Move work off it. 00000000:1A:00.0 is lost.",
+        "NvmlGpuHeldIdle": "notebook has held",
+        "NvmlGpuNeedsAction": "remap_pending: reset_gpu.",
+        "NvmlKubeletOffersFewerGpus": "cannot have 1 healthy",
+        "NvmlNodeNeedsReboot": "wants flagged rebooted",
+        "NvmlOwnerMappingDown": "The source kubelet does not answer.",
+        "NvmlReleaseLeftOn": "GPUs of released",
+    }
+
+    def firing():
+        return sorted(
+            (
+                alert["labels"]["alertname"],
+                "{summary}. {description}".format(**alert["annotations"]),
+            )
+            for alert in server.api("alerts")["alerts"]
+            if alert["state"] == "firing"
+        )
+
+    def as_expected():
+        found = firing()
+        names = [name for name, _ in found]
+        return names == list(expected) and all(expected[name] in text for name, text in found)
+
+    wait_for(as_expected, lambda: "\n".join(map(str, firing())))
+    expressions = " ".join(rule["expr"] for rule in EVERY_RULE)
+    selectors = set(re.findall(r"(?<!:)\b(?:nvml|DCGM)_\w+(?:\{.*?\})?", expressions))
+    for wanted in sorted(selectors | TOTALS_OF_SHARED_NODE.keys()):
+        wait_for(lambda wanted=wanted: server.query(wanted), lambda wanted=wanted: wanted)
+    rules = [rule for group in server.api("rules")["groups"] for rule in group["rules"]]
+    assert [rule["health"] for rule in rules] == ["ok"] * len(EVERY_RULE)
