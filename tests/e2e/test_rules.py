@@ -132,8 +132,8 @@ def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
         start_node("released", "t4", "--release-file", release),
         stopped := start_node("stopped", "t4"),
     ]
-    stopped.stop()
     server = prometheus(*exporters)
+    stopped.stop()
     load_impatient_rules(server, tmp_path)
     exporters[0].settled()
     sick.suffer(
