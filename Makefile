@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo run test e2e lint format golden fields dashboards proto clean
+.PHONY: demo run image test e2e lint format golden fields dashboards pins proto clean
 
 demo: .venv/installed  ## Serve a simulated node on :9400
 	$(BIN)/nvml-exporter --simulate --workloads -c 1000 $(ARGS)
 
 run: .venv/installed  ## Serve this machine's GPUs on :9400
 	$(BIN)/nvml-exporter $(ARGS)
+
+image:  ## The container image; ARGS='--build-arg BASE=...' chooses its base
+	docker build --tag nvml-exporter $(ARGS) .
 
 test: .venv/installed-dev  ## Everything that needs only Python and gcc
 	$(BIN)/pytest -n 6 --dist worksteal $(ARGS)
@@ -16,6 +19,7 @@ e2e: .venv/installed-dev  ## Against real servers, which it downloads from Debia
 	tests/e2e/install-servers build/servers
 	tests/e2e/install-schedulers build/schedulers
 	tests/e2e/install-cluster build/cluster
+	tests/e2e/install-builder build/builder
 	$(BIN)/pytest tests/e2e $(ARGS)
 
 lint: .venv/installed-dev
@@ -35,6 +39,12 @@ fields: .venv/installed  ## Rewrite the field reference from the catalog
 
 dashboards: .venv/installed-dev  ## Rewrite the chart's Grafana dashboards from dashboards/
 	$(BIN)/python -m dashboards
+
+pins:  ## Move the image's dependencies to their newest releases
+	$(PYTHON) -m venv build/uv
+	build/uv/bin/pip install -q uv
+	build/uv/bin/uv pip compile -q --upgrade --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command 'make pins' -o requirements.txt pyproject.toml
 
 # An old generator, because its output also loads on every newer protobuf.
 proto:

@@ -6,6 +6,7 @@ import urllib.parse
 import psutil
 import pytest
 
+from tests.e2e.builder import build_image
 from tests.harness import ROOT, fetch, wait_for
 
 SERVERS = ROOT / "build/servers/usr/bin"
@@ -62,3 +63,9 @@ def prometheus(tmp_path):
     for server in started:
         server.process.kill()
         server.process.wait()
+
+
+@pytest.fixture(scope="session")
+def image(tmp_path_factory):
+    """The Dockerfile's image, as an archive."""
+    return build_image(tmp_path_factory.mktemp("image") / "image.tar")

@@ -1,0 +1,37 @@
+# Adds the exporter to a DaemonSet that already runs on every GPU node. Set `image`, then:
+#   kubectl patch daemonset NAME --patch-file deploy/sidecar.yaml
+spec:
+  template:
+    spec:
+      containers:
+        # No readiness probe: the pod's own work should not be taken out of service for metrics.
+        - name: nvml-exporter
+          image: nvml-exporter
+          imagePullPolicy: IfNotPresent
+          args: [--kubernetes, --expect-gpus=all]
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          ports:
+            - {name: gpu-metrics, containerPort: 9400}
+          livenessProbe:
+            tcpSocket: {port: gpu-metrics}
+            initialDelaySeconds: 30
+            failureThreshold: 6
+          resources:
+            requests: {cpu: 50m, memory: 128Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            runAsUser: 0  # for the kubelet's socket; without --kubernetes, use 65532
+            runAsNonRoot: false
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - name: nvml-exporter-pod-resources
+              mountPath: /var/lib/kubelet/pod-resources
+              readOnly: true
+      volumes:
+        - name: nvml-exporter-pod-resources
+          hostPath: {path: /var/lib/kubelet/pod-resources, type: Directory}
