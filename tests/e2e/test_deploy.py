@@ -19,6 +19,10 @@ pytestmark = pytest.mark.timeout(600)  # the first test may have to build the im
 DEPLOY = ROOT / "deploy"
 TEMP = "DCGM_FI_DEV_GPU_TEMP"
 NOMAD = schedulers.INSTALLED / "nomad/bin/nomad"
+CONTAINERD = """
+version = 2
+disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
+"""
 AGENT = """
 disable_update_check = true
 client {
@@ -37,7 +41,10 @@ def machine(tmp_path_factory, image):
     directory = tmp_path_factory.mktemp("docker")
     (hook := directory / "nvidia-container-runtime-hook").write_text("#!/bin/sh\ncat >/dev/null\n")
     hook.chmod(0o755)
+    # Docker's own containerd would make a directory in this machine's /opt.
+    (runtime := directory / "containerd.toml").write_text(CONTAINERD)
     settings = {
+        "containerd": "/run/containerd/containerd.sock",
         "deprecated-key-path": f"{directory}/key.json",
         "ip-forward": False,
         "iptables": False,
@@ -54,7 +61,10 @@ def machine(tmp_path_factory, image):
         "container": "lab",  # or Docker would load an AppArmor profile for the whole machine
     }
     with Namespaces("node1", env) as machine:
-        machine.start("dockerd", f"--config-file={config}", log=(log := directory / "docker.log"))
+        log = directory / "docker.log"
+        machine.start("containerd", f"--config={runtime}", log=log)
+        wait_for(machine.path(settings["containerd"]).exists, log.read_text)
+        machine.start("dockerd", f"--config-file={config}", log=log)
         wait_for(lambda: "Server:" in machine.run("docker", "version", check=False), log.read_text)
         machine.run("docker", "load", f"--input={image}")
         yield machine
