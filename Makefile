@@ -15,7 +15,7 @@ image:  ## The container image; ARGS='--build-arg BASE=...' chooses its base
 test: .venv/installed-dev  ## Everything that needs only Python and gcc
 	$(BIN)/pytest -n 6 --dist worksteal $(ARGS)
 
-e2e: .venv/installed-dev  ## Against real servers, which it downloads from Debian, and the chromium on PATH
+e2e: .venv/installed-dev  ## Against real servers. Needs root, apt, micromamba and chromium
 	tests/e2e/install-servers build/servers
 	tests/e2e/install-schedulers build/schedulers
 	tests/e2e/install-cluster build/cluster

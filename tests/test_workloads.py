@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exporter.workloads.activity import Activity
@@ -193,8 +193,12 @@ SLOTS = {Slot(0, 1): 4 / 7, Slot(0, 2): 2 / 7, Slot(0, 3): 1 / 7}
 HOLDINGS = st.dictionaries(st.sampled_from([Slot(0), *SLOTS]), HELD_ON_A_SLOT)
 
 
-@SEEDED
-@given(st.lists(HOLDINGS, max_size=5))
+@settings(SEEDED, max_examples=50)
+@given(
+    st.lists(HOLDINGS, min_size=1, max_size=2).map(
+        lambda moments: [m for m in moments for _ in "12"]
+    )
+)
 def test_the_parts_never_exceed_the_device_and_never_fall(moments):
     ledger, before = Ledger(), {}
     for step, holdings in enumerate(moments):

@@ -12,6 +12,7 @@ from exporter.cli.flags import ServeFlags
 from exporter.cli.settings import Settings
 from exporter.collect.collector import Collector
 from exporter.config.live import LivePlan, Origin, complain
+from exporter.guard import Guard
 from exporter.host import usage
 from exporter.metrics.page import Facts, Page
 from exporter.nvml.messages import DriverError
@@ -60,7 +61,7 @@ class _Exporter:
         )
         with signals.handled(stop=self._stop.set, reload=self._origin.hurry):
             async with server.serving(page), asyncio.TaskGroup() as group:
-                jobs = [self._collector.run(), self._measure_usage()]
+                jobs = [self._collector.run(Guard("Collecting")), self._measure_usage()]
                 jobs += [self._origin.follow(live), live.run(self._collector)]
                 if tracker := self._owners.tracker:
                     jobs.append(tracker.run(self._collector.snapshot, self._collector.change))

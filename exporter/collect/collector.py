@@ -5,6 +5,7 @@ report and on a timer, and looks at how things stand rather than at what just ha
 """
 
 import asyncio
+import contextlib
 import logging
 import math
 import os
@@ -87,9 +88,9 @@ class Collector:
         """Done once the snapshot is another than it is now."""
         return self._changed.wait()
 
-    async def run(self) -> None:
+    async def run(self, guard: Guard | None = None) -> None:
         """Until cancelled, and then until the children are gone or given up on."""
-        loop, guard = asyncio.get_running_loop(), Guard("Collecting")
+        loop = asyncio.get_running_loop()
         watching = asyncio.create_task(self._watch_bus(scanned := asyncio.Event()))
         try:
             # A device that is being reset can hold up a scan, but must not hold up the start.
@@ -97,7 +98,7 @@ class Collector:
             while True:
                 self._wake.clear()
                 again = (now := time.monotonic()) + self._timing.tick
-                with guard:
+                with guard or contextlib.nullcontext():
                     again = self._step(now)
                 timer = loop.call_at(again, self._wake.set)
                 await self._wake.wait()

@@ -248,14 +248,18 @@ groups:
         expr: count by (state) (nvml_gpu_state)
 
       # A GPU's power is repeated for each of its MIG instances, and for each pod that shares it.
+      # Only our own targets, since dcgm-exporter may be serving the same GPUs beside us.
       - record: fleet:nvml_power_watts:sum
-        expr: sum(max by (instance, gpu) (DCGM_FI_DEV_POWER_USAGE))
+        expr: sum(max by (instance, gpu) (DCGM_FI_DEV_POWER_USAGE) and on (instance) nvml_driver_up)
 
       - record: fleet:nvml_memory_used_bytes:sum
         expr: |
           2 ^ 20 * sum(
-            max by (instance, gpu) (DCGM_FI_DEV_FB_USED{GPU_I_ID=""})
-            or sum by (instance, gpu) (max by (instance, gpu, GPU_I_ID) (DCGM_FI_DEV_FB_USED))
+            (
+              max by (instance, gpu) (DCGM_FI_DEV_FB_USED{GPU_I_ID=""})
+              or sum by (instance, gpu) (max by (instance, gpu, GPU_I_ID) (DCGM_FI_DEV_FB_USED))
+            )
+            and on (instance) nvml_driver_up
           )
 
       # The exporter has already split these counters among those who share a GPU.
