@@ -3,6 +3,7 @@
 import gzip
 import json
 import socket
+import sys
 
 import pytest
 
@@ -75,6 +76,14 @@ def test_dcgm_exporters_variables_apply_unless_a_flag_does(start, node, counters
     log = [json.loads(line) for line in exporter.log.split("\n")[:-1]]
     assert any(line["level"] == "WARNING" and "using 100 ms" in line["msg"] for line in log)
     assert any(line["level"] == "DEBUG" for line in log)
+
+
+def test_it_runs_on_a_python_without_memfd_create_as_condas_is(start, node):
+    script = (
+        "import os; vars(os).pop('memfd_create', 0); from exporter.cli.main import main; main()"
+    )
+    exporter = start("--simulate", node, command=[sys.executable, "-c", script])
+    assert exporter.settled().by_gpu(TEMP) == {0: 59, 1: 59}
 
 
 def test_a_taken_port_is_a_one_line_error():

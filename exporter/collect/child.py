@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from exporter import memory_file
 from exporter.collect.timing import Timing
 from exporter.nvml import messages
 from exporter.nvml.messages import DriverError, Failed, Read, Reading, Report, Request, Started
@@ -41,7 +42,7 @@ class Child:
     def connect(self, hand_over: Callable[[int, int], None]) -> None:
         """Make the channel and the progress page, and pass on the child's ends of them."""
         self._channel, theirs = socket.socketpair()
-        with theirs, open(os.memfd_create("nvml-progress"), "wb") as page:
+        with theirs, open(memory_file.create("nvml-progress"), "wb") as page:
             page.truncate(ctypes.sizeof(Progress))
             self._progress = Progress.map(page.fileno())
             hand_over(theirs.fileno(), page.fileno())

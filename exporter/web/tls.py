@@ -2,12 +2,12 @@
 
 import contextlib
 import ipaddress
-import os
 import ssl
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
+from exporter import memory_file
 from exporter.errors import ConfigError
 
 Choice = TypeVar("Choice")
@@ -141,7 +141,7 @@ def _identify(context: ssl.SSLContext, chain: bytes | None, key: bytes | None) -
 @contextlib.contextmanager
 def _as_file(content: bytes) -> Iterator[str]:
     """`ssl` wants a path, a key must not touch the disk, and the disk may be read-only."""
-    with open(os.memfd_create("pem"), "wb", buffering=0) as file:
+    with open(memory_file.create("pem"), "wb", buffering=0) as file:
         file.write(content)
         yield f"/proc/self/fd/{file.fileno()}"
 
