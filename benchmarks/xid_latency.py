@@ -1,0 +1,49 @@
+"""Time from a critical Xid to its verdict on /metrics, at the default 30 s interval.
+
+Run from the checkout: .venv/bin/python -m benchmarks.xid_latency
+"""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from tests.c_library import CLibrary
+from tests.harness import Exporter
+
+GPUS = 8
+
+
+def delay(exporter, gpu, cause):
+    time.sleep(gpu / GPUS)  # so that the trials fall on different parts of the polling cycle
+    began = time.monotonic()
+    cause(gpu)
+    while exporter.scrape().value("nvml_gpu_health", gpu=gpu, check="xid") != 2:
+        time.sleep(0.01)
+    return time.monotonic() - began
+
+
+def main():
+    with tempfile.TemporaryDirectory() as directory:
+        library = CLibrary(Path(directory, "driver")).build()
+        (log := library.directory / "kmsg").touch()
+
+        def line(gpu):
+            with log.open("a") as file:
+                file.write(f"NVRM: Xid (PCI:0000:{0x1A + gpu:02x}:00): 119, pid=1\n")
+
+        causes = {"event": lambda gpu: library.set(f"{gpu}.xid", 119), "kernel log": line}
+        for source, cause in causes.items():
+            flags = ["-a", "127.0.0.1:0", "--kmsg", log]
+            exporter = Exporter(library.directory / "log", flags, library.env(GPUS))
+            try:
+                exporter.await_port()
+                exporter.settled()
+                delays = [delay(exporter, gpu, cause) for gpu in range(GPUS)]
+            finally:
+                exporter.stop()
+            print(f"{source}, s: median {statistics.median(delays):.2f}, worst {max(delays):.2f}")
+
+
+if __name__ == "__main__":
+    main()
