@@ -40,6 +40,8 @@ def test_a_sick_gpu_leaves_its_neighbour_reporting(start, node, kind, when):
     neighbour = exporter.worker(1)
 
     page = exporter.in_states(state, "ok", always=neighbour_is_well)
+    if kind == "reset_required":  # it can begin in the middle of a reading, whose first half stands
+        page = exporter.readings(2, gpu=1, always=lambda page: page.states == [state, "ok"])
     assert page.by_gpu("nvml_gpu_up") == {0: 0, 1: 1}
     assert page.by_gpu(TEMP).keys() == {1}
     assert page.unavailable(0)[TEMP] == ("no_permission" if kind == "denied" else "error")

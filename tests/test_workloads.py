@@ -95,7 +95,9 @@ def test_mig_instances_are_billed_by_their_slices(start, node):
             3 * by_name(page, metric)["small"], abs=0.01
         )
 
-    node.change_gpu(0, mig=[big | {"slices": 4}], processes=[process(4, "next", mig=0)])
+    node.change_gpu(0, mig=[big | {"slices": 4}], processes=[])
+    exporter.until(lambda page: page.select("DCGM_FI_DEV_FB_USED", GPU_I_PROFILE="4g.40gb"))
+    node.change_gpu(0, processes=[process(4, "next", mig=0)])
     page = exporter.until(lambda page: by_name(page, INFO).keys() == {"next"})
     profiles = {labels["workload"]: labels["GPU_I_PROFILE"] for labels, _ in page.select(HELD)}
     assert profiles == {"big": "3g.40gb", "small": "1g.10gb", "next": "4g.40gb"}
