@@ -65,6 +65,11 @@ def call(function: str, *args: str | int) -> Call:
     return Call(function, args)
 
 
+def is_system(source: Source) -> bool:
+    """Whether this is about the node, and so takes no handle."""
+    return isinstance(source, Call) and source.function.startswith("System")
+
+
 class Code(IntEnum):
     """The NVML return codes that change what we do."""
 

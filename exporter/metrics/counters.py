@@ -7,7 +7,15 @@ from exporter.collect.states import State
 from exporter.fields.derived import HEALTH_STATUS
 from exporter.fields.field import Field, Kind, Value
 from exporter.fields.plan import Counter, Plan
-from exporter.fields.sources import UTILIZATION, Call, Failure, Gpm, Own, PerLink, Reason
+from exporter.fields.sources import (
+    ENGINE_ACTIVE,
+    UTILIZATION,
+    Failure,
+    Own,
+    PerLink,
+    Reason,
+    is_system,
+)
 from exporter.fields.units import percent_to_ratio
 from exporter.metrics import derived, entities
 from exporter.metrics.entities import Entity
@@ -16,7 +24,6 @@ from exporter.metrics.view import View
 from exporter.workloads.hpc_jobs import Jobs
 from exporter.workloads.model import Holdings
 
-_ENGINE_ACTIVE = Gpm("GPM_METRIC_GRAPHICS_UTIL")
 _ESTIMATE = Field("", UTILIZATION, "", percent_to_ratio, pick="gpu")
 
 
@@ -98,7 +105,7 @@ class _Series:
 
     def _estimates(self, entity: Entity, field: Field, value: Value | Failure) -> bool:
         unsupported = isinstance(value, Failure) and value.reason is Reason.NOT_SUPPORTED
-        wanted = self._view.estimate_engine_active and field.source == _ENGINE_ACTIVE
+        wanted = self._view.estimate_engine_active and field.source == ENGINE_ACTIVE
         return wanted and unsupported and entity.instance is None
 
     def _add_entity(self, entity: Entity, rows: list[Counter]) -> None:
@@ -145,17 +152,14 @@ class _Series:
                 else:
                     by_link.setdefault(link, {})[row] = value
 
-        of_the_node = self._values(whole, filter(_is_about_the_node, self._label_rows), fixed)
+        node_rows = (row for row in self._label_rows if is_system(row.field.source))
+        of_the_node = self._values(whole, node_rows, fixed)
         for link, values in by_link.items():
             own = {row.name: value for row, value in values.items() if row.kind is Kind.LABEL}
             labels = labeller.link(identity, link) + _as_labels(of_the_node | own)
             for row, value in values.items():
                 if row.kind is not Kind.LABEL:
                     self.metrics[row.name].add(labels, _number(value))
-
-
-def _is_about_the_node(row: Counter) -> bool:
-    return isinstance(source := row.field.source, Call) and source.function.startswith("System")
 
 
 def _as_labels(values: dict[str, Value]) -> Labels:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pynvml
 
-from exporter.fields.sources import Answer, Call, Failure
+from exporter.fields.sources import Answer, Call, Failure, is_system
 from exporter.nvml import abi
 from exporter.nvml.adapters import ADAPTERS
 
@@ -20,11 +20,6 @@ def attempt(function: Callable[..., Any], *args: Any) -> Any:
         return Failure(error.value)
     except UnicodeDecodeError as error:  # the bindings are strict about the driver's text
         return error.object.decode(errors="replace")
-
-
-def is_system(source: object) -> bool:
-    """Whether this is about the node, and so takes no handle."""
-    return isinstance(source, Call) and source.function.startswith("System")
 
 
 def ask(handle: Handle, call: Call) -> Answer:

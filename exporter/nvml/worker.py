@@ -10,9 +10,9 @@ from typing import Any
 
 import pynvml
 
-from exporter.fields.sources import UNSUPPORTED, Answer, Code, Failure, Own, Source, call
+from exporter.fields.sources import UNSUPPORTED, Answer, Code, Failure, Own, Source, call, is_system
 from exporter.nvml import library, messages, prctl
-from exporter.nvml.calls import ask, attempt, is_system
+from exporter.nvml.calls import ask, attempt
 from exporter.nvml.library import Driver
 from exporter.nvml.messages import (
     Attend,
