@@ -101,9 +101,10 @@ class Child:
         """Ask it to shut NVML down and exit."""
         self.dismissed = True
         self._owed_since = self._owed_since or time.monotonic()
+        # The signal first: arriving second, it could cut short the clean-up that the EOF began.
+        self._signal(signal.SIGTERM)
         if self._channel:
             self._channel.shutdown(socket.SHUT_WR)  # reaches one that is not forked yet, too
-        self._signal(signal.SIGTERM)
 
     def kill(self) -> None:
         self.killed = True
