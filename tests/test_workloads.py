@@ -112,6 +112,16 @@ def test_a_gpu_passed_to_a_virtual_machine_has_its_holder(start, node):
     assert by_name(page, IDLE) == {"vm": 0}
 
 
+def test_a_nomad_task_stays_one_holder_when_its_gpu_is_lost(start, node):
+    task = {"scheduler": "nomad", "workload": "train", "task": "main"}
+    container = {"scheduler": "container", "workload": "main-0a1b2c3d-0000-4000-8000-000000000000"}
+    node.change_gpu(0, held_by=[task, container])
+    exporter = start("--simulate", node, "--workloads")
+    exporter.settled()
+    node.suffer({"kind": "lost", "gpu": 0})
+    assert by_name(exporter.in_states("lost", "ok"), INFO) == {"train": 1}
+
+
 def test_one_wedged_process_costs_no_other_its_owner(start, node, tmp_path):
     for pid in (1, 2):
         (home := tmp_path / f"proc/{pid}").mkdir(parents=True)

@@ -83,5 +83,9 @@ class Holding(NamedTuple):
     sm_share: float | None = None  # of all the SM use there, if there is any
     nested: bool = False  # another holder under a second name: it only labels the counters
 
+    def unmeasured(self) -> "Holding":
+        """Who it is, without what it was using."""
+        return Holding(self.workload, self.allocations, nested=self.nested)
+
 
 Holdings = Mapping[Slot, tuple[Holding, ...]]  # each in the order of its workloads

@@ -147,7 +147,7 @@ class Tracker:
                     allocated.get(slot, ()), known.get(slot, Activity()), seen.owners, seen.holders
                 )
                 if held:
-                    holdings[slot] = held if answering else tuple(Holding(*h[:2]) for h in held)
+                    holdings[slot] = held if answering else tuple(h.unmeasured() for h in held)
 
         metered = {gpu.identity.key for gpu in snapshot.gpus if gpu.vitals.energy is not None}
         ledger = self._ledger
