@@ -20,8 +20,8 @@ class CLibrary:
         files = importlib.metadata.files("nvidia-nvml-dev")
         header = next(file for file in files if file.name == "nvml.h").locate()
         draft = self.directory / "draft.so"
-        flags = ["-shared", "-fPIC", "-Wall", "-Werror", "-isystem", header.parent, *defines]
-        subprocess.run(["gcc", *flags, "-o", draft, SOURCE], check=True)
+        flags = ["-shared", "-fPIC", "-pthread", "-Wall", "-Werror", "-isystem", header.parent]
+        subprocess.run(["gcc", *flags, *defines, "-o", draft, SOURCE], check=True)
         draft.replace(self.path)
         return self
 

@@ -1,14 +1,18 @@
 /* A small libnvidia-ml.so.1, built against NVIDIA's own header, so that a wrong struct or
  * argument type shows as it would on a real node.
  *
- * FAKE_NVML_GPUS says how many GPUs it has. Files in the directory FAKE_NVML_DIR cause faults
- * while they exist: WHO.WHAT, where WHO is `load`, `init` or a GPU's index, and WHAT is `block`,
- * `spin`, `segv`, `fpe`, `code` (holding the return code) or `xid` (holding the Xid; consumed).
+ * FAKE_NVML_GPUS says how many GPUs it has, FAKE_NVML_MIG how many instances each is split into,
+ * and with FAKE_NVML_THREAD it starts a thread at init, as driver 580 does.
+ *
+ * Files in the directory FAKE_NVML_DIR cause faults while they exist:
+ * WHO.WHAT, where WHO is `load`, `init` or a GPU's index, and WHAT is `block`, `spin`, `segv`,
+ * `fpe`, `code` (holding the return code) or `xid` (holding the Xid; consumed).
  * If `calls` exists there, each call is appended to it. -DDRIVER_470 leaves out what is newer.
  */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <fcntl.h>
 #include <nvml.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,19 +22,30 @@
 
 #define MIB (1ULL << 20)
 #define MAX_GPUS 128
+#define SLOTS 7
 
-struct nvmlDevice_st { unsigned index; };
+struct nvmlDevice_st { unsigned index, instance; }; /* instances count from 1 */
 struct nvmlEventSet_st { nvmlDevice_t device; };
 struct nvmlGpmSample_st { long long taken; };
 
-static struct nvmlDevice_st gpus[MAX_GPUS];
-static unsigned gpu_count;
+static struct nvmlDevice_st gpus[MAX_GPUS][1 + SLOTS];
+static unsigned gpu_count, instance_count;
 static volatile char zeroed[12 * MIB]; /* the real library writes as much at init */
+static volatile char cleared[1 << 14] = {[0 ...(1 << 14) - 1] = 1}; /* zeros, but not in the file */
+
+/* Lone bytes among the zeros, at both ends of a page. The temperature is their sum. */
+#define PAGE_AT(n) ((volatile char *)(((size_t)zeroed + (n) * MIB) & ~(size_t)(getpagesize() - 1)))
+#define LONE_BYTES (zeroed[0] + PAGE_AT(3)[0] + PAGE_AT(6)[-1] + zeroed[sizeof zeroed - 1])
+
+static unsigned setting(const char *name, unsigned otherwise) {
+    return getenv(name) ? atoi(getenv(name)) : otherwise;
+}
+
+static void *sleep_for_ever(void *nothing) { while (pause()) {} return nothing; }
 
 static const char *path(const char *who, const char *what) {
     static char buffer[4096];
-    const char *directory = getenv("FAKE_NVML_DIR");
-    snprintf(buffer, sizeof buffer, "%s/%s%s", directory ? directory : "/nonexistent", who, what);
+    snprintf(buffer, sizeof buffer, "%s/%s%s", getenv("FAKE_NVML_DIR"), who, what);
     return buffer;
 }
 
@@ -38,7 +53,7 @@ static int exists(const char *who, const char *what) { return access(path(who, w
 
 static int number_in(const char *who, const char *what) {
     int number = 0;
-    FILE *file = fopen(path(who, what), "r");
+    FILE *file = getenv("FAKE_NVML_DIR") ? fopen(path(who, what), "r") : NULL;
     if (file) {
         if (fscanf(file, "%d", &number) != 1) number = 0;
         fclose(file);
@@ -47,6 +62,7 @@ static int number_in(const char *who, const char *what) {
 }
 
 static nvmlReturn_t enter(const char *who, const char *function) {
+    if (!getenv("FAKE_NVML_DIR")) return NVML_SUCCESS; /* a benchmark is not to time our own looking */
     int log = open(path("calls", ""), O_WRONLY | O_APPEND);
     if (log >= 0) {
         dprintf(log, "%d %s %s\n", getpid(), who, function);
@@ -80,8 +96,14 @@ __attribute__((constructor)) static void on_load(void) { enter("load", "dlopen")
 nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
     ENTER("init");
     memset((char *)zeroed, 0, sizeof zeroed);
-    gpu_count = getenv("FAKE_NVML_GPUS") ? atoi(getenv("FAKE_NVML_GPUS")) : 2;
-    for (unsigned index = 0; index < MAX_GPUS; index++) gpus[index].index = index;
+    memset((char *)cleared, 0, sizeof cleared);
+    zeroed[0] = 5, PAGE_AT(3)[0] = 10, PAGE_AT(6)[-1] = 15, zeroed[sizeof zeroed - 1] = 20;
+    gpu_count = setting("FAKE_NVML_GPUS", 2), instance_count = setting("FAKE_NVML_MIG", 0);
+    for (unsigned index = 0; index < MAX_GPUS; index++)
+        for (unsigned instance = 0; instance <= SLOTS; instance++)
+            gpus[index][instance] = (struct nvmlDevice_st){index, instance};
+    pthread_t thread;
+    if (setting("FAKE_NVML_THREAD", 0)) pthread_create(&thread, NULL, sleep_for_ever, NULL);
     return NVML_SUCCESS;
 }
 
@@ -100,7 +122,7 @@ nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) { *count = gpu_count; return
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *handle) {
     if (index >= gpu_count) return NVML_ERROR_INVALID_ARGUMENT;
-    nvmlDevice_t device = &gpus[index];
+    nvmlDevice_t device = gpus[index];
     ON_GPU(*handle = device)
 }
 
@@ -117,14 +139,16 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci) ON
     snprintf(pci->busId, sizeof pci->busId, NVML_DEVICE_PCI_BUS_ID_FMT, 0, 0x1A + device->index, 0))
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length) ON_GPU(
-    snprintf(uuid, length, "GPU-c0ffee00-0000-4000-8000-%012u", device->index))
+    snprintf(uuid, length, "%s-c0ffee00-%04u-4000-8000-%012u", device->instance ? "MIG" : "GPU",
+             device->instance, device->index))
 
 /* GPU 1's name is what a driver must not be trusted never to say. */
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length) ON_GPU(
     snprintf(name, length, "%s", device->index == 1 ? "Odd \"GPU\"\\\n\xff" : "NVIDIA C100"))
 
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor,
-                                      unsigned *degrees) ON_GPU(*degrees = 50 + device->index)
+                                      unsigned *degrees) ON_GPU(
+    *degrees = LONE_BYTES + cleared[sizeof cleared / 2] + device->index)
 
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *power) ON_GPU(*power = 71234)
 
@@ -134,7 +158,19 @@ nvmlReturn_t nvmlDeviceGetPerformanceState(nvmlDevice_t device, nvmlPstates_t *s
     *state = NVML_PSTATE_2)
 
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending) ON_GPU(
-    *current = *pending = NVML_DEVICE_MIG_DISABLE)
+    *current = *pending = instance_count ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE)
+
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count) ON_GPU(*count = SLOTS)
+
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned slot,
+                                                 nvmlDevice_t *handle) ON_GPU(
+    if (slot >= instance_count) return NVML_ERROR_NOT_FOUND; *handle = device + 1 + slot)
+
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned *id) ON_GPU(
+    *id = 6 + device->instance)
+
+nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t device, nvmlDeviceAttributes_t *of) ON_GPU(
+    of->gpuInstanceSliceCount = 1; of->memorySizeMB = 9984)
 
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *mhz) ON_GPU(
     *mhz = type == NVML_CLOCK_SM ? 1410 : type == NVML_CLOCK_MEM ? 1593 : 1)
@@ -230,6 +266,9 @@ nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample) { free(sample); return en
 
 nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t device, nvmlGpmSample_t sample) ON_GPU(
     sample->taken = microseconds())
+
+nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned instance, nvmlGpmSample_t sample)
+    ON_GPU(sample->taken = microseconds())
 
 nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *request) {
     if (request->version != NVML_GPM_METRICS_GET_VERSION || request->numMetrics > 98 ||

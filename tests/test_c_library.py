@@ -107,6 +107,26 @@ def test_driver_470_gives_what_it_has(start, c_library):
     assert page.unavailable(0) == dict.fromkeys(ON_A_NEW_DRIVER, "not_supported")
 
 
+@pytest.mark.parametrize(
+    ("threads", "outcome"),
+    [
+        (0, "handed back 12.0 MiB in each worker"),
+        (1, "does nothing: with this driver a worker has 2"),
+    ],
+)
+def test_trimming_changes_no_value_and_keeps_off_a_worker_with_threads(
+    start, c_library, threads, outcome
+):
+    env = c_library.build().env() | {"FAKE_NVML_THREAD": threads}
+    exporter = start("--trim-memory", env=env)
+    page = exporter.settled()
+    assert dcgm_values(page) == ON_ANY_DRIVER | ON_A_NEW_DRIVER | {"DCGM_FI_DEV_FB_USED": 10000}
+    [line] = exporter.lines("--trim-memory")
+    assert outcome in line
+    exporter.process.terminate()  # so the signals that were blocked meanwhile are not any more
+    assert exporter.process.wait(5) == 0
+
+
 def test_a_reading_makes_each_call_once_and_the_unsupported_ones_rarely(start, c_library):
     c_library.build().set("calls")
     exporter = start("-c", 100, env=c_library.env(gpus=1))

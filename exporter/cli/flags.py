@@ -67,6 +67,9 @@ class DriverFlags:
     kill_after: float = _flag(
         env="NVML_EXPORTER_KILL_AFTER", type=Milliseconds(), default=180000,
         text="How long a stuck worker is left before it is ended.")
+    trim_memory: bool = _flag(
+        env="NVML_EXPORTER_TRIM_MEMORY", **SWITCH,
+        text="Hand the library's unused pages back, in each worker that has only one thread.")
     debug: bool = _flag(
         env="_DEBUG", **SWITCH, text="Log every reading.")
     log_format: str = _flag(

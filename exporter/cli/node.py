@@ -61,11 +61,10 @@ def _settings(flags: DriverFlags, interval: float) -> CollectSettings:
 
 
 def choose(flags: DriverFlags, *, transcribe: bool = False) -> Target:
+    backend = Backend(transcribe=transcribe, trim=flags.trim_memory)
     if flags.simulate is None:
         library = os.path.abspath(flags.nvml_library) if flags.nvml_library else None
-        return Target(
-            flags, Backend(library, transcribe=transcribe), ThisMachine(flags.sysfs or _SYSFS)
-        )
+        return Target(flags, backend._replace(library=library), ThisMachine(flags.sysfs or _SYSFS))
     if flags.nvml_library:
         raise ConfigError("--simulate and --nvml-library exclude each other")
 
@@ -74,5 +73,5 @@ def choose(flags: DriverFlags, *, transcribe: bool = False) -> Target:
     from exporter.simulator.scene import Scene
 
     scene = Scene(flags.simulate, epoch=time.monotonic())
-    backend = Backend(None, str(scene.path), scene.epoch, transcribe)
+    backend = backend._replace(node=str(scene.path), epoch=scene.epoch)
     return Target(flags, backend, SimulatedMachine(scene, flags.sysfs), SimulatedOwners(scene))

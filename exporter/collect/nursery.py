@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import signal
 import socket
@@ -11,7 +12,9 @@ from collections.abc import Callable
 from exporter.collect.child import Child, Exited
 from exporter.collect.timing import Timing
 from exporter.nvml import messages, prctl
-from exporter.nvml.messages import Attend, Backend, Discover, Report
+from exporter.nvml.messages import Attend, Backend, Discover, Report, Started
+
+log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 2.0  # to shut NVML down
 _DYING_SECONDS = 0.5  # for SIGKILL to work, if it is going to
@@ -22,6 +25,7 @@ class Nursery:
         self._backend, self._timing, self._changed = backend, timing, changed
         self._template: tuple[int, socket.socket] | None = None
         self._children: list[Child] = []
+        self._trimming: str | None = None
         prctl.adopt_orphans()
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
 
@@ -39,6 +43,9 @@ class Nursery:
         """Never raises: a child that cannot be started reports that as its exit."""
 
         def hear(report: Report | Exited) -> None:
+            if isinstance(report, Started) and report.trimming != self._trimming:
+                self._trimming = report.trimming
+                log.info("--trim-memory %s", report.trimming)
             listener(report)
             self._changed()
 

@@ -32,6 +32,7 @@ class Backend(NamedTuple):
     node: str | None = None  # a simulated node's file, instead of any library
     epoch: float = 0.0  # when that node's clock started, on the monotonic clock
     transcribe: bool = False  # keep every answer, for `record`
+    trim: bool = False  # hand the library's pages of zeros back
 
 
 class Discover(NamedTuple):
@@ -64,6 +65,8 @@ class Read(NamedTuple):
 
 class Started(NamedTuple):
     """NVML is loaded and initialised."""
+
+    trimming: str | None = None  # what came of it, if it was asked for
 
 
 class Failed(NamedTuple):

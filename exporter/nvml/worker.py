@@ -31,6 +31,7 @@ from exporter.nvml.messages import (
 from exporter.nvml.progress import Progress
 from exporter.nvml.reader import Reader
 from exporter.nvml.transcript import Transcript
+from exporter.nvml.trim import trim
 
 XID_POLL_SECONDS = 1.0
 
@@ -61,9 +62,12 @@ def run(channel: socket.socket, progress: Progress, driver: Driver, backend: Bac
     try:
         job = messages.receive(channel)
         prctl.set_name(f"nvml-gpu{job.position}" if isinstance(job, Attend) else "nvml-discovery")
-        transcript = _start(driver, progress, transcribe=backend.transcribe)
+        loaded = _load(driver, progress)
+        transcript = Transcript(loaded) if backend.transcribe else None
+        library.install(transcript or loaded, progress)
+        _start(driver)
         try:
-            messages.send(channel, Started())
+            messages.send(channel, Started(trim(loaded) if backend.trim else None))
             if isinstance(job, Attend):
                 _Attendant(channel, job, transcript).run()
             elif isinstance(job, Discover):
@@ -84,18 +88,18 @@ def _leave(*_: object) -> None:
     sys.exit()
 
 
-def _start(driver: Driver, progress: Progress, *, transcribe: bool) -> Transcript | None:
+def _load(driver: Driver, progress: Progress) -> Any:
     progress.enter(b"dlopen")
     try:
-        loaded = driver.load()
+        return driver.load()
     except OSError as error:
         raise _diagnose(driver, DriverError.LIBRARY_NOT_FOUND, str(error)) from error
-    transcript = Transcript(loaded) if transcribe else None
-    library.install(transcript or loaded, progress)
+
+
+def _start(driver: Driver) -> None:
     if isinstance(failure := attempt(pynvml.nvmlInit), Failure):
         reason = _FROM_INIT.get(failure.code, DriverError.UNKNOWN)
         raise _diagnose(driver, reason, f"nvmlInit gave {failure}")
-    return transcript
 
 
 def _diagnose(driver: Driver, reason: DriverError, detail: str) -> DriverUnreachableError:
