@@ -1,6 +1,7 @@
 """TLS, passwords, headers and the rate limit, from --web-config-file."""
 
 import asyncio
+import os
 import signal
 import ssl
 import threading
@@ -59,12 +60,16 @@ def test_passwords_headers_and_the_rate_limit_follow_the_file(start, tmp_path):
     exporter.await_line("Keeping the last good", "unknown key 'basic_auth_user'")
     assert [exporter.get("/health", who).status for who in (right, None)] == [200, 401]
 
+    replace_file(path, "")
+    exporter.await_line("Keeping the last good", "it is empty")
+    assert [exporter.get("/health", who).status for who in (right, None)] == [200, 401]
+
     limit = {"interval": "1h", "burst": 2}
     write_config(tmp_path, basic_auth_users={"prom": hashed("new")}, rate_limit=limit)
     exporter.await_line("Reloaded")
     tries = (right, basic("prom", "new"), basic("prom", "new"))
     assert [exporter.get("/metrics", who).status for who in tries] == [401, 200, 429]
-    assert len(exporter.lines("Keeping the last good")) == 1
+    assert len(exporter.lines("Keeping the last good")) == 2
 
 
 def test_client_certificates_and_rotation(start, tmp_path):
@@ -134,6 +139,19 @@ def test_versions_suites_curves_and_an_inline_key(start, tmp_path):
     older.maximum_version = ssl.TLSVersion.TLSv1_2
     assert ask(client(exporter, older)) is None
     assert ask(client(exporter, other_curve)) is None
+
+
+def test_a_file_from_a_pipe_stays_in_force_while_its_certificate_rotates(start, tmp_path):
+    files = {key: str(tmp_path / name) for key, name in write_identity(tmp_path, CA).items()}
+    path = write_config(tmp_path, tls_server_config=files, basic_auth_users={"prom": hashed("x")})
+    pipe, writer = os.pipe()
+    os.write(writer, path.read_bytes())
+    os.close(writer)
+    exporter = start("--simulate", "t4", "--web-config-file", f"/dev/fd/{pipe}", pass_fds=[pipe])
+    os.close(pipe)
+    write_identity(tmp_path, OTHER_CA)
+    exporter.await_line("Reloaded", "TLS is on; users: 1")
+    assert ask(client(exporter, trusting(OTHER_CA))).status == 401
 
 
 def test_a_setting_that_cannot_be_honoured_stops_the_start(tmp_path):

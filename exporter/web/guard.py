@@ -52,6 +52,7 @@ class Guard:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._files: dict[Path, bytes | str] = {}  # as the last attempt to load found them
+        self._piped: dict[Path, bytes] = {}
         self._rules = self._load(_Rules())
 
     @property
@@ -89,11 +90,20 @@ class Guard:
             log.info("Reloaded %s: TLS is %s; users: %d", self._path, state, users)
 
     def _look(self) -> dict[Path, bytes | str]:
-        return {path: _content(path) for path in self._files}
+        return {path: self._read(path) for path in self._files}
+
+    def _read(self, path: Path) -> bytes | str:
+        """A pipe gives its content once, and would look emptied ever after."""
+        if path not in self._piped:
+            content = _content(path)
+            if isinstance(content, str) or not path.is_fifo():
+                return content
+            self._piped[path] = content
+        return self._piped[path]
 
     def _load(self, old: _Rules, settled: Mapping[Path, bytes | str] = {}) -> _Rules:
         def read(path: Path) -> bytes:
-            content = self._files[path] = settled[path] if path in settled else _content(path)
+            content = self._files[path] = settled[path] if path in settled else self._read(path)
             if isinstance(content, str):
                 name = "it" if path == self._path else repr(str(path)[:200])
                 raise ConfigError(f"cannot read {name}: {content}")
@@ -117,6 +127,8 @@ def _rules(content: bytes, read: Callable[[str], bytes], old: _Rules) -> _Rules:
     secure = settings.get("tls_server_config")
     if old.tls and not secure:
         raise ConfigError("turning TLS off takes a restart")
+    if old.users and not content.strip():  # as a failed `generate > FILE` leaves it
+        raise ConfigError("it is empty; to turn passwords off, write {}")
     users = Users(hashes) if (hashes := settings.get("basic_auth_users")) else None
     limit = _rate_limit(**settings.get("rate_limit", {}))
     return _Rules(
