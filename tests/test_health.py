@@ -180,9 +180,14 @@ def test_while_the_release_file_exists_nothing_of_ours_has_nvml_open(start, c_li
     exporter.in_states("hung", "ok")
     release.touch()
     wait_for(lambda: not exporter.children("nvml-gpu1"))
-    page = exporter.until(lambda page: page.driver == "hung" and TEMP not in page)
-    assert "released" not in page.states
+    page = exporter.in_states("hung", "released")
+    assert (page.driver, page.by_gpu("nvml_gpu_up"), TEMP in page) == ("hung", {0: 0}, False)
     assert actions(page) == {("0", "reset_gpu", "gpu_hung")}
+
+    release.unlink()
+    exporter.until(lambda page: page.states == ["hung", "ok"] and page.value("nvml_driver_up"))
+    release.touch()
+    exporter.in_states("hung", "released")
 
     c_library.clear("0.block")
     page = exporter.until(lambda page: page.driver == "released")

@@ -44,7 +44,10 @@ class Driver:
             self.failed(failure)
 
     def judge_release(self, children: Sequence[Child], now: float) -> None:
-        """`released` is a promise that a reset will work, so it waits for the last process."""
+        """`released` is a promise that a reset will work, so it waits for the last process.
+
+        Each GPU is released as its own worker ends: another's stuck worker is no fault of its.
+        """
         if not children:
             self.fault = DriverFault(DriverError.RELEASED)
         elif stuck := next((child for child in children if child.stuck), None):
@@ -53,7 +56,7 @@ class Driver:
             return
         for gpu in self._roster:
             if not gpu.worker and gpu.state is not State.PASSTHROUGH:
-                gpu.record.withdraw(Status(State.STARTING if children else State.RELEASED))
+                gpu.record.withdraw(Status(State.RELEASED))
 
     def resume(self) -> None:
         if self.is_(DriverError.RELEASED):
