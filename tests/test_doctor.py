@@ -73,6 +73,7 @@ def test_a10g_err_names_the_one_sick_gpu_and_keeps_it_in_the_inventory(doctor):
     assert (result.returncode, result.report["level"]) == (2, "fail")
     assert result.problems == [("fail", "reachable", 0, "gpu_degraded")]
     assert "nvidia-smi -r -i 00000000:00:16.0" in result.stdout
+    assert "temperature, fan and P-state give NVML_ERROR_UNKNOWN" in result.stdout
     gpus = result.report["gpus"]
     assert [(g["state"], g["level"]) for g in gpus] == [("degraded", "fail")] + [("ok", "pass")] * 7
     assert {gpu["memory_total_bytes"] for gpu in gpus} == {23028 << 20}

@@ -61,8 +61,7 @@ class Condition:
         self.unsettled = mode_changed or bool(failing)
         self.suspect = mode_changed or bool(failing and not twice)
         if twice:
-            evidence = (f"{name} gives {failure}" for name, failure in twice.items())
-            return Status(State.DEGRADED, ", ".join(evidence))
+            return Status(State.DEGRADED, _evidence(twice))
         return None if failing else Status(State.OK)
 
     def _note_modes(self, answers: Answers) -> bool:
@@ -86,6 +85,16 @@ class Condition:
             ):
                 failing[name] = answer
         return failing
+
+
+def _evidence(failures: dict[str, Failure]) -> str:
+    """Each error once, after the readings that give it."""
+    phrases = []
+    for failure in dict.fromkeys(failures.values()):
+        *others, last = (name for name in failures if failures[name] == failure)
+        subject = f"{', '.join(others)} and {last} give" if others else f"{last} gives"
+        phrases.append(f"{subject} {failure}")
+    return "; ".join(phrases)
 
 
 def _whole_gpu_fault(reading: Reading) -> Status | None:
