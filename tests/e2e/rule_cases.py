@@ -129,6 +129,12 @@ def in_vms(on_bus):
     return lambda t: driverless(t, "driver_not_loaded", pci, state="passthrough")
 
 
+def without_gpus(reason, **counts):
+    driver = [("nvml_driver_up", {}, 0), ("nvml_driver_error", {"reason": reason}, 1)]
+    layers = [("nvml_gpus", {"source": layer}, count) for layer, count in counts.items()]
+    return lambda t: [("up", {}, 1), *driver, *layers]
+
+
 # fmt: off
 CASES = [
     Case("a healthy node", lambda t: node(t, *xids(0), *offered(1, 1), source("kubelet", 1)), []),
@@ -155,6 +161,10 @@ CASES = [
     Case("a node boots", during(0, 4, lambda t: driverless(t, "driver_not_loaded")), []),
     Case("every GPU is a virtual machine's", in_vms(on_bus=2), []),
     Case("only some are", in_vms(on_bus=4), ["DriverDown"]),
+    Case("a node without GPUs", without_gpus("library_not_found", pci=0, expected=0), [], 8),
+    Case("it needs 8", without_gpus("library_not_found", pci=0, expected=8), ["DriverDown"], 8),
+    Case("one with no library", without_gpus("library_not_found", pci=8), ["DriverDown"], 8),
+    Case("its only GPU is gone", without_gpus("driver_not_loaded", pci=0), ["DriverDown"], 8),
 
     Case("a release is left on", restarted(released), ["ReleaseLeftOn"], 65),
     Case("a release of 55 minutes", during(5, 60, released), [], 80),

@@ -123,12 +123,14 @@ def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
     flagged = Node(tmp_path / "flagged.toml")
     flagged.suffer({"kind": "answers", "answers": {"FI_DEV_GET_GPU_RECOVERY_ACTION": 2}})
     driverless = Node(tmp_path / "driverless.toml", faults=[{"kind": "version_mismatch"}])
+    gpuless = Node(tmp_path / "gpuless.toml", gpus=0, faults=[{"kind": "library_absent"}])
     (release := tmp_path / "release").touch()
     socket = "--pod-resources-kubelet-socket"
     exporters = [
         start_node("sick", sick, "-k", socket, kubelet.path),
         start_node("flagged", flagged, "--expect-gpus", 3, "-k", socket, f"{kubelet.path}.none"),
         start_node("driverless", driverless),
+        start_node("gpuless", gpuless, "--expect-gpus", "all"),
         start_node("released", "t4", "--release-file", release),
         stopped := start_node("stopped", "t4"),
     ]

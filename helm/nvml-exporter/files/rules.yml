@@ -76,7 +76,8 @@ groups:
           description: Most scrapes fail, so this node's GPUs are not being watched.
           runbook_url: docs/runbook.md#nvmlexporterdown
 
-      # A node whose GPUs all belong to virtual machines needs no driver.
+      # A node whose GPUs all belong to virtual machines needs no driver. Nor does one with no GPU
+      # on its bus, none seen before or expected, and no driver installed.
       - alert: NvmlDriverDown
         expr: |
           instance:nvml_driver:down
@@ -84,6 +85,11 @@ groups:
           unless on (instance) (
             count by (instance) (nvml_gpu_state{state="passthrough"})
             == max by (instance) (nvml_gpus{source="pci"})
+          )
+          unless on (instance) (
+            nvml_driver_error{reason="library_not_found"}
+            and on (instance) nvml_gpus{source="pci"}
+            unless on (instance) (nvml_gpus > 0 or nvml_gpu_state)
           )
         for: 5m
         keep_firing_for: 5m
