@@ -18,7 +18,11 @@ from exporter.errors import ConfigError
 _PEM = click.Path(exists=True, dir_okay=False)
 
 
-@click.command("compare", context_settings={"show_default": True})
+@click.command(
+    "compare",
+    short_help="Say whether one running exporter can stand in for another.",
+    context_settings={"show_default": True},
+)
 @click.argument("url_a")
 @click.argument("url_b")
 @click.option(

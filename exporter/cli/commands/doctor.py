@@ -37,7 +37,7 @@ _OPTIONS = [
 ]
 
 
-@click.command("doctor", params=_OPTIONS)
+@click.command("doctor", params=_OPTIONS, short_help="Check this node, and say what to fix.")
 @click.pass_context
 def command(context: click.Context, /, as_json: bool, kubernetes: bool, **values: Any) -> None:
     """Check the driver, every GPU and the kubelet, and say how to fix what is wrong.
