@@ -1,5 +1,6 @@
 """Who holds each GPU, what they use, and how its time and energy are split."""
 
+import json
 import os
 
 import pytest
@@ -21,6 +22,11 @@ MIB = 2**20
 
 def job(name):
     return {"scheduler": "slurm", "workload": name}
+
+
+def on_the_status_page(exporter):
+    gpus = json.loads(exporter.get("/api/v1/gpus").body)["gpus"]
+    return [(gpu["state"], owner["workload"]) for gpu in gpus for owner in gpu["owners"]]
 
 
 def process(pid, name, memory_mib=100, **more):
@@ -110,6 +116,7 @@ def test_a_gpu_passed_to_a_virtual_machine_has_its_holder(start, node):
     page = exporter.until(lambda page: by_name(page, HELD).get("vm"))
     assert page.labels(INFO)["pci_bus_id"] == "00000000:1A:00.0"
     assert by_name(page, IDLE) == {"vm": 0}
+    assert on_the_status_page(exporter) == [("passthrough", "vm")]
 
 
 def test_a_nomad_task_stays_one_holder_when_its_gpu_is_lost(start, node):
@@ -120,6 +127,7 @@ def test_a_nomad_task_stays_one_holder_when_its_gpu_is_lost(start, node):
     exporter.settled()
     node.suffer({"kind": "lost", "gpu": 0})
     assert by_name(exporter.in_states("lost", "ok"), INFO) == {"train": 1}
+    assert on_the_status_page(exporter) == [("lost", "train")]
 
 
 def test_one_wedged_process_costs_no_other_its_owner(start, node, tmp_path):

@@ -1,6 +1,8 @@
 """What an operator should do about each fault."""
 
+from exporter.collect.snapshot import Identity
 from exporter.collect.states import State
+from exporter.host.pci import nvml_spelling
 from exporter.nvml.messages import DriverError
 
 FOR_DRIVER = {
@@ -61,3 +63,11 @@ FOR_GPU = {
     State.PASSTHROUGH: "It is a virtual machine's, and is not read here.",
     State.MISSING: "NVML does not count it. Check `lspci -k` and `dmesg`, then reboot the node.",
 }
+
+
+def addressed(text: str, gpu: Identity) -> str:
+    """A command will be pasted into a shell, so nothing but an address may go into it.
+
+    Not the GPU's number either: in a container that can be another GPU's on the host.
+    """
+    return text.replace("ADDRESS", nvml_spelling(gpu.bus_id or "") or "ADDRESS")

@@ -56,7 +56,7 @@ class Journal:
 
     def _say(self, level: Level, gpu: Identity | None, text: str) -> None:
         if gpu:
-            text = text.replace("ADDRESS", gpu.bus_id or str(gpu.number))
+            text = advice.addressed(text, gpu)
         log.log(_LOG_LEVELS[level], "%s", f"{gpu} {text}" if gpu else text)
         self._events = (*self._events[1 - _EVENTS_KEPT :], Event(time.time(), level, gpu, text))
 

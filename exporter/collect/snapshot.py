@@ -107,3 +107,7 @@ class Snapshot:
     @property
     def every_gpu(self) -> tuple[GpuSnapshot, ...]:
         return self.gpus + self.uncounted
+
+    @property
+    def driver_version(self) -> str | None:
+        return next(filter(None, (gpu.vitals.driver_version for gpu in self.gpus)), None)

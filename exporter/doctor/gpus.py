@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from exporter.collect.advice import FOR_GPU
+from exporter.collect.advice import FOR_GPU, addressed
 from exporter.collect.snapshot import GpuSnapshot, Snapshot
 from exporter.collect.states import NOT_FAULTS, State
 from exporter.doctor.finding import Finding
 from exporter.health.verdict import WHAT_TO_DO, Level, Verdict
-from exporter.host.pci import nvml_spelling
 
 _BY_REASON = {
     "unbound": "See in `lspci -k` which driver has it, and bind it to nvidia.",
@@ -42,6 +41,4 @@ def findings(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _fix(gpu: GpuSnapshot, check: str, verdict: Verdict) -> str:
     general = FOR_GPU.get(gpu.status.state) if check == "reachable" else WHAT_TO_DO[verdict.action]
-    fix = _BY_REASON.get(verdict.reason) or general or _NO_ACTION
-    # The command will be pasted into a shell, so nothing but an address may go into it.
-    return fix.replace("ADDRESS", nvml_spelling(gpu.identity.bus_id or "") or "ADDRESS")
+    return addressed(_BY_REASON.get(verdict.reason) or general or _NO_ACTION, gpu.identity)

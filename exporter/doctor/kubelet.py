@@ -56,7 +56,7 @@ def findings(reply: Reply, snapshot: Snapshot, *, required: bool) -> Iterator[Fi
             yield Finding("kubelet", Level.PASS, message)
         return
 
-    numbers, total = device_ids.offered(reply, snapshot.gpus)
+    numbers, total = device_ids.offered(reply, snapshot.every_gpu)
     # To hold back a sick GPU is right, and that GPU has its own finding.
     well = (gpu.identity for gpu in snapshot.gpus if gpu.status.state is State.OK)
     dropped = [gpu for gpu in well if gpu.number not in numbers]

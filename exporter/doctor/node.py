@@ -77,7 +77,7 @@ def _permissions(look: Look) -> Finding | None:
 def _driver(look: Look) -> Finding | None:
     if look.snapshot.fault:
         return None
-    version = next(filter(None, (gpu.vitals.driver_version for gpu in look.snapshot.gpus)), None)
+    version = look.snapshot.driver_version
     return Finding("driver", Level.PASS, f"version {version}" if version else "it answers")
 
 

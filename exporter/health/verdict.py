@@ -27,6 +27,10 @@ class Verdict(NamedTuple):
     message: str = ""
     action: Action = Action.NONE
 
+    @property
+    def gravity(self) -> tuple[Level, int]:
+        return self.level, list(Action).index(self.action)
+
 
 PASS = Verdict(Level.PASS)
 
@@ -45,5 +49,4 @@ WHAT_TO_DO = {
 
 
 def gravest(verdicts: Iterable[Verdict]) -> Verdict | None:
-    order = list(Action)
-    return max(verdicts, key=lambda v: (v.level, order.index(v.action)), default=None)
+    return max(verdicts, key=lambda verdict: verdict.gravity, default=None)

@@ -8,7 +8,7 @@ from exporter import __version__
 from exporter.collect import advice
 from exporter.collect.snapshot import Event, GpuSnapshot, Identity, Point, Snapshot
 from exporter.fields.xids import describe
-from exporter.health.verdict import WHAT_TO_DO, Action, Level, Verdict, gravest
+from exporter.health.verdict import WHAT_TO_DO, Level, Verdict, gravest
 from exporter.health.vitals import Vitals, vitals_of
 from exporter.metrics.page import Body, Facts, Page
 from exporter.workloads import device_ids
@@ -59,9 +59,9 @@ def _node(facts: Facts) -> Json:
 
 
 def _owners(gpu: GpuSnapshot, facts: Facts) -> Iterator[Json]:
-    slots = [slot for slot in facts.holdings if slot.gpu == gpu.identity.number]
+    slots = [slot for slot in facts.holdings if slot.gpu == gpu.identity.key]
     for slot in sorted(slots, key=lambda slot: -1 if slot.instance is None else slot.instance):
-        for holding in facts.holdings[slot]:
+        for holding in (each for each in facts.holdings[slot] if not each.nested):
             known = holding.workload._asdict() | {
                 "instance": slot.instance,
                 "memory_used_bytes": holding.memory_bytes,
@@ -73,9 +73,8 @@ def _owners(gpu: GpuSnapshot, facts: Facts) -> Iterator[Json]:
 
 def _driver(snapshot: Snapshot) -> Json:
     fault = snapshot.fault
-    versions = (gpu.vitals.driver_version for gpu in snapshot.gpus)
     error = fault and {**fault._asdict(), "advice": advice.FOR_DRIVER.get(fault.reason, "")}
-    return {"up": fault is None, "version": next(filter(None, versions), None), "error": error}
+    return {"up": fault is None, "version": snapshot.driver_version, "error": error}
 
 
 def _findings(snapshot: Snapshot) -> list[Json]:
@@ -85,7 +84,7 @@ def _findings(snapshot: Snapshot) -> list[Json]:
         for gpu in snapshot.every_gpu
         if (verdict := gravest(gpu.health.values())) and verdict.level is not Level.PASS
     ]
-    found.sort(key=lambda pair: (pair[1].level, list(Action).index(pair[1].action)), reverse=True)
+    found.sort(key=lambda pair: pair[1].gravity, reverse=True)
     return [_which(gpu.identity) | _verdict(gpu, verdict) for gpu, verdict in found]
 
 
@@ -130,7 +129,7 @@ def _verdict(gpu: GpuSnapshot, verdict: Verdict) -> Json:
         what_to_do = advice.FOR_GPU[state]
     return verdict._asdict() | {
         "level": _LEVELS[verdict.level],
-        "advice": what_to_do.replace("ADDRESS", gpu.identity.bus_id or str(gpu.identity.number)),
+        "advice": advice.addressed(what_to_do, gpu.identity),
     }
 
 
