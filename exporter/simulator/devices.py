@@ -10,12 +10,14 @@ from exporter.host.pci import nvml_spelling
 from exporter.nvml import abi
 from exporter.simulator import faults
 from exporter.simulator.answers import Load, Name, look_up
+from exporter.simulator.mig import MigDevice
 from exporter.simulator.mishaps import suffer
 from exporter.simulator.scene import Scene
 
 Handlers: TypeAlias = dict[str, Callable[..., None]]  # by the C function's short name
 
-_MOST_GPUS = 1024
+_MOST_GPUS = _MOST_SLOTS = 1024
+_CLOCK_STEP = 0.05  # seconds; the least that counts as one
 _DOUBLE, _UNSIGNED, _SIGNED = (0, "dVal"), (3, "ullVal"), (4, "sllVal")
 
 
@@ -39,6 +41,7 @@ class Place(NamedTuple):
 
     gpu: int
     slot: int | None = None  # of a MIG device
+    mig: MigDevice | None = None  # as the call found it, since the file may change meanwhile
 
 
 class Devices:
@@ -60,23 +63,26 @@ class Devices:
 
     def enter(self, handle: Any) -> Place:
         """The start of every call on a GPU."""
-        slots, gpu = divmod(number_of(handle), _MOST_GPUS)
+        device, gpu = divmod(number_of(handle), _MOST_GPUS)
         self._meet_faults(gpu, faults.CALL_CODES)
         if gpu >= len(self.scene.node.gpus) or self.scene.has(gpu, *faults.NOT_COUNTED):
             raise ReturnError(Code.GPU_IS_LOST)
-        if slots > len(self.scene.node.gpus[gpu].mig):
+        if not device:
+            return Place(gpu)
+        instance, slot = divmod(device - 1, _MOST_SLOTS)
+        layout = self.scene.node.gpus[gpu].mig
+        if slot >= len(layout) or layout[slot].instance != instance:  # it has been destroyed
             raise ReturnError(Code.INVALID_ARGUMENT)
-        return Place(gpu, slots - 1 if slots else None)
+        return Place(gpu, slot, layout[slot])
 
     def load(self, place: Place) -> Load:
-        gpu = self.scene.node.gpus[place.gpu]
-        device = gpu if place.slot is None else gpu.mig[place.slot]
+        device = place.mig or self.scene.node.gpus[place.gpu]
         return Load.at(self.scene.seconds, device.load, place.gpu)
 
     def answer(self, place: Place, name: Name, inputs: tuple[int, ...], load: Load) -> Answer:
+        if place.mig:
+            return look_up(place.mig.tables, name, inputs, load)
         gpu = self.scene.node.gpus[place.gpu]
-        if place.slot is not None:
-            return look_up(gpu.mig[place.slot].tables, name, inputs, load)
         overrides = [faults.overrides(fault) for fault in reversed(self.scene.faults(place.gpu))]
         return look_up(overrides + gpu.tables, name, inputs, load)
 
@@ -125,9 +131,10 @@ class Devices:
         refusal = self.answer(place, "MigDeviceHandleByIndex", (slot.value,), self.load(place))
         if isinstance(refusal, Failure) and refusal.code != Code.NOT_SUPPORTED:
             raise ReturnError(refusal.code)
-        if slot.value >= len(self.scene.node.gpus[place.gpu].mig):
+        if slot.value >= len(layout := self.scene.node.gpus[place.gpu].mig):
             raise ReturnError(Code.NOT_FOUND)
-        point(handle._obj, (slot.value + 1) * _MOST_GPUS + place.gpu)
+        device = layout[slot.value].instance * _MOST_SLOTS + slot.value + 1
+        point(handle._obj, device * _MOST_GPUS + place.gpu)
 
     def _index(self, handle: Any, index: Any) -> None:
         index._obj.value = self._listed.index(self.enter(handle).gpu)
@@ -139,6 +146,7 @@ class Devices:
     def _field_values(self, handle: Any, _count: Any, entries: Any) -> None:
         place = self.enter(handle)
         load = self.load(place)
+        self._follow_wall_clock()
         for entry in entries._obj:
             answer = self.answer(place, ("FI", entry.fieldId), (entry.scopeId,), load)
             entry.timestamp = int((self._wall_at_epoch + load.seconds) * 1e6)
@@ -148,3 +156,9 @@ class Devices:
                 whole = _SIGNED if answer < 0 else _UNSIGNED
                 entry.valueType, member = _DOUBLE if isinstance(answer, float) else whole
                 setattr(entry.value, member, answer)
+
+    def _follow_wall_clock(self) -> None:
+        """The driver stamps values with it. Following only its steps keeps rates exact."""
+        before, wall, after = self.scene.seconds, time.time(), self.scene.seconds
+        if not wall - after - _CLOCK_STEP < self._wall_at_epoch < wall - before + _CLOCK_STEP:
+            self._wall_at_epoch = wall - after

@@ -1,4 +1,4 @@
-"""The stand-in's Xid events: one for each `xid` fault that begins while it is watching."""
+"""The stand-in's Xid events: those of each `xid` fault that begins while it is watching."""
 
 from collections import Counter
 from typing import Any
@@ -29,7 +29,11 @@ class Events:
         self._delivered = self._xids()  # events have no history
 
     def _xids(self) -> Counter[Fault]:
-        return Counter(f for f in self._devices.scene.faults(self._watched) if f.kind == "xid")
+        xids = Counter[Fault]()
+        for fault in self._devices.scene.faults(self._watched):
+            if fault.kind == "xid":
+                xids[fault] += fault.times
+        return xids
 
     def _wait(self, _event_set: Any, event: Any, _timeout: Any) -> None:
         self._delivered &= (xids := self._xids())

@@ -79,6 +79,7 @@ class Fault:
     signal: str = "SIGSEGV"
     seconds: float = 1.0  # that each call takes on a slow GPU
     xid: int = 0
+    times: int = 1  # that the Xid is reported
     instance: int | None = None  # the MIG instance that the Xid names
     answers: Table = field(default_factory=dict, hash=False)
 
@@ -98,6 +99,8 @@ def parse_fault(raw: dict[str, Any], gpus: int) -> Fault:
         raise ValueError(f"{fault.signal!r} is not a signal")
     if fault.kind == "xid" and not (isinstance(fault.xid, int) and fault.xid > 0):
         raise ValueError("the fault xid needs its code, as in xid = 79")
+    if not (isinstance(fault.times, int) and fault.times > 0):
+        raise ValueError(f"times is {fault.times!r}, and must be a whole number from 1")
     return fault
 
 

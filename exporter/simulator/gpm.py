@@ -32,10 +32,10 @@ class Sampling:
 
     def _take_of_instance(self, parent: Any, instance: int, sample: Any) -> None:
         gpu = self._devices.enter(parent).gpu
-        instances = [device.instance for device in self._devices.scene.node.gpus[gpu].mig]
-        if instance not in instances:
-            raise ReturnError(Code.INVALID_ARGUMENT)
-        self._take(Place(gpu, instances.index(instance)), sample)
+        for slot, device in enumerate(self._devices.scene.node.gpus[gpu].mig):
+            if device.instance == instance:
+                return self._take(Place(gpu, slot, device), sample)
+        raise ReturnError(Code.INVALID_ARGUMENT)
 
     def _compute(self, request: Any) -> None:
         request = request._obj

@@ -3,6 +3,7 @@
 import tomllib
 import uuid
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -163,6 +164,7 @@ def _address(bus_id: str) -> str:
     return address
 
 
+@cache  # every process reads the node again at each edit, and its cards are most of that
 def _card(name: str) -> Table:
     if name not in (known := sorted(path.stem for path in _CARDS.glob("*.toml"))):
         raise ValueError(f"the card {name!r} is none of {', '.join(known)}")
