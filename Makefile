@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help demo run image test e2e lint format golden fields dashboards pins proto clean
+.PHONY: help demo run image test e2e soak soak-short lint format golden fields dashboards pins proto clean
 
 help:  ## This list. ARGS='...' adds flags to a target's command
-	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
 
 demo: .venv/installed  ## Serve a simulated node on :9400
 	$(BIN)/nvml-exporter --simulate --workloads -c 1000 $(ARGS)
@@ -26,6 +26,12 @@ e2e: .venv/installed-dev  ## Against real servers. Needs root, apt, micromamba a
 	$(BIN)/pytest tests/e2e $(ARGS)
 
 lint: .venv/installed-dev  ## ruff and strict mypy
+	$(BIN)/python -m soak $(ARGS)
+
+soak-short: .venv/installed-dev  ## Each kind of fault once
+	$(BIN)/python -m soak --size short --seed 1 $(ARGS)
+
+lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
