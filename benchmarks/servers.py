@@ -1,0 +1,141 @@
+"""What is measured: this exporter, nvitop-exporter and nginx, each on a loopback port."""
+
+import contextlib
+import gzip
+import http.client
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import psutil
+
+from tests.c_library import CLibrary
+from tests.harness import COMMAND, ROOT, environment
+
+PEER_PYTHON = ROOT / "build/peer/bin/python"
+
+_PATIENCE = 120.0
+_OTHER_PCI_DEVICES = 300  # a large server has some hundreds
+# Left alone, it connects a UDP socket to an outside address to learn its own.
+_PEER_MAIN = "from nvitop_exporter import cli; cli.get_ip_address = str; cli.main()"
+_NGINX = """
+daemon off; master_process off; pid {home}/pid; error_log stderr;
+events {{}}
+http {{
+    access_log off; gzip_static on; keepalive_requests 1000000; open_file_cache max=8;
+    client_body_temp_path {home}; proxy_temp_path {home}; fastcgi_temp_path {home};
+    uwsgi_temp_path {home}; scgi_temp_path {home};
+    server {{ listen 127.0.0.1:{port}; root {home}; }}
+}}
+"""
+
+
+class Server:
+    """A running process tree that serves /metrics."""
+
+    def __init__(self, pid: int, port: int, began: float) -> None:
+        self.url = f"http://127.0.0.1:{port}/metrics"
+        self._root, self._began = psutil.Process(pid), began
+        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=_PATIENCE)
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._began
+
+    def scrape(self) -> bytes:
+        """As Prometheus does: gzip, on a connection that is kept."""
+        self._connection.request("GET", "/metrics", headers={"Accept-Encoding": "gzip"})
+        return gzip.decompress(self._connection.getresponse().read())
+
+    def await_lines(self, start: str, count: int) -> float:
+        """Returns its age when so many lines began with this."""
+        while self.age < _PATIENCE:
+            try:
+                if self.scrape().count(f"\n{start}".encode()) >= count:
+                    return self.age
+            except ConnectionError:
+                self._connection.close()
+            time.sleep(0.02)
+        raise TimeoutError(f"{self.url} never had {count} lines of {start}")
+
+    def cpu_seconds(self) -> float:
+        """From each process's CPU clock, which counts in nanoseconds where /proc has ticks."""
+        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in self._tree())
+
+    def pss_mib(self) -> float:
+        return sum(int(process.memory_full_info().pss) for process in self._tree()) / 2**20
+
+    def _tree(self) -> list[psutil.Process]:
+        return [self._root, *self._root.children(recursive=True)]
+
+
+Running: TypeAlias = contextlib.AbstractContextManager[Server]
+
+
+@contextlib.contextmanager
+def _running(argv: Sequence[object], port: int, env: Mapping[str, object]) -> Iterator[Server]:
+    began, quiet = time.monotonic(), subprocess.DEVNULL
+    with subprocess.Popen(
+        list(map(str, argv)), env=environment(env), stdin=quiet, stderr=quiet
+    ) as process:
+        try:
+            yield Server(process.pid, port, began)
+        finally:
+            process.terminate()
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@dataclass(frozen=True)
+class Node:
+    """GPUs in the tests' C library, with a PCI bus and a kernel log to watch."""
+
+    library: CLibrary
+    gpus: int
+    instances: int  # on each
+
+    @classmethod
+    def build(cls, directory: Path, gpus: int, instances: int = 0) -> "Node":
+        library = CLibrary(directory).build()
+        (directory / "kmsg").touch()
+        for gpu in range(gpus):
+            library.add_pci_device(f"0000:{0x1A + gpu:02x}:00.0")
+        for other in range(_OTHER_PCI_DEVICES):
+            library.add_pci_device(f"{1 + other:04x}:00:00.0", vendor="0x8086", driver=None)
+        return cls(library, gpus, instances)
+
+    @property
+    def kubelet_socket(self) -> Path:
+        return Path(self.library.directory, "kubelet")
+
+    @property
+    def _env(self) -> dict[str, object]:
+        found = {"LD_LIBRARY_PATH": self.library.directory}
+        return found | {"FAKE_NVML_GPUS": self.gpus, "FAKE_NVML_MIG": self.instances}
+
+    def ours(self, interval: float, flags: Sequence[object] = ()) -> Running:
+        port, home = _free_port(), self.library.directory
+        argv = [*COMMAND, "-a", f"127.0.0.1:{port}", "-c", round(interval * 1000)]
+        argv += ["--sysfs", self.library.sysfs, "--kmsg", home / "kmsg"]
+        argv += ["--pod-resources-kubelet-socket", self.kubelet_socket] if "-k" in flags else []
+        return _running([*argv, *flags], port, self._env)
+
+    def peer(self, interval: float) -> Running:
+        port = _free_port()
+        argv = [PEER_PYTHON, "-c", _PEER_MAIN, "--hostname", "node-a", "--interval", interval]
+        return _running([*argv, "--bind-address", "127.0.0.1", "--port", port], port, self._env)
+
+
+def nginx(home: Path, page: bytes) -> Running:
+    """One process that serves these bytes, compressed beforehand as ours are."""
+    port = _free_port()
+    (home / "metrics.gz").write_bytes(gzip.compress(page, compresslevel=3))
+    (home / "nginx.conf").write_text(_NGINX.format(home=home, port=port))
+    return _running(["nginx", "-e", "stderr", "-c", home / "nginx.conf"], port, {})
