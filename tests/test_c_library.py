@@ -127,6 +127,16 @@ def test_trimming_changes_no_value_and_keeps_off_a_worker_with_threads(
     assert exporter.process.wait(5) == 0
 
 
+def test_mig_instances_are_read_through_nvidia_s_structs(start, c_library):
+    env = c_library.build().env(gpus=1) | {"FAKE_NVML_MIG": 2}
+    page = start("--release-file=", "--kmsg=", env=env).settled()  # empty, as templates leave them
+    found = page.select("DCGM_FI_PROF_GR_ENGINE_ACTIVE")
+    assert [(labels["GPU_I_ID"], labels["GPU_I_PROFILE"], value) for labels, value in found] == [
+        ("7", "1g.10gb", 0.015),
+        ("8", "1g.10gb", 0.015),
+    ]
+
+
 def test_a_reading_makes_each_call_once_and_the_unsupported_ones_rarely(start, c_library):
     c_library.build().set("calls")
     exporter = start("-c", 100, env=c_library.env(gpus=1))

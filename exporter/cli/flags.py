@@ -46,17 +46,17 @@ class DriverFlags:
         env="NVML_EXPORTER_SIMULATE", metavar="[NAME|FILE]", is_flag=False, flag_value="demo",
         text="Use a simulated node instead of the real GPUs.")
     sysfs: Path | None = _flag(
-        env="NVML_EXPORTER_SYSFS", type=Path, metavar="DIR",
+        env="NVML_EXPORTER_SYSFS", type=_FILE, metavar="DIR",
         text="Where to look for GPUs on the PCI bus; by default /sys.")
     kmsg: Path | None = _flag(
-        env="NVML_EXPORTER_KMSG", type=Path, metavar="PATH",
+        env="NVML_EXPORTER_KMSG", type=_FILE, metavar="PATH",
         text="The kernel's log, for Xids: a device, FIFO or file. By default /dev/kmsg, "
              "if it can be read.")
     expect_gpus: int | Literal["all"] | None = _flag(
         env="NVML_EXPORTER_EXPECT_GPUS", type=CountOrAll(), metavar="N|all",
         text="Call GPUs missing if NVML has fewer than this, or than the PCI bus.")
     release_file: Path | None = _flag(
-        env="NVML_EXPORTER_RELEASE_FILE", type=Path, metavar="PATH",
+        env="NVML_EXPORTER_RELEASE_FILE", type=_FILE, metavar="PATH",
         text="Let go of the GPUs while this file exists, for a reset or a driver upgrade.")
     read_timeout: float = _flag(
         env="NVML_EXPORTER_READ_TIMEOUT", type=Milliseconds(), default=5000,
@@ -177,7 +177,7 @@ class ServeFlags(DriverFlags):
         text="Find each GPU's owners from its processes: pods, Slurm and Nomad jobs, containers "
              "and systemd units.")
     procfs: Path | None = _flag(
-        env="NVML_EXPORTER_PROCFS", type=Path, metavar="DIR",
+        env="NVML_EXPORTER_PROCFS", type=_FILE, metavar="DIR",
         text="Where to look the GPUs' processes up; by default /proc.")
     nomad_address: str | None = _flag(
         env="NVML_EXPORTER_NOMAD_ADDRESS", metavar="URL",

@@ -41,7 +41,7 @@ _BUS_SCAN_SECONDS = 10.0
 _LINE_LAG_SECONDS = 0.5
 _STEADY_SECONDS = 60.0  # a driver that works this long earns a fresh back-off
 _ALWAYS = (Own.XID_WATCH, *condition.SOURCES, *vitals.SOURCES)
-_PER_INSTANCE = {field.source for field in FIELDS if field.per_instance} | {PROCESSES}
+_PER_INSTANCE = {PROCESSES, *(field.source for field in FIELDS if field.per_instance)} - {*Own}
 
 
 class Collector:

@@ -11,7 +11,7 @@ from exporter.collect.record import OUT_OF_REACH, Record
 from exporter.collect.snapshot import Identity
 from exporter.collect.states import NOT_FAULTS, State, Status
 from exporter.collect.timing import Backoff, Timing
-from exporter.fields.sources import PENDING
+from exporter.fields.sources import PENDING, Source
 from exporter.host.pci import PciGpu
 from exporter.nvml.messages import (
     Attend,
@@ -48,6 +48,7 @@ class Gpu:
         self._timing, self._claim = timing, claim
         self._start_at = self._asked_at = 0.0
         self._sent: Order | None = None
+        self._sources: dict[int, Source] = {}  # of that order, by place
         self._awaiting_rates = False
         # A process keeps its view of a GPU that is out of reach: only a new one sees it return.
         self._restart, self._renewal = Backoff(), Backoff(30.0, 600.0)
@@ -90,8 +91,10 @@ class Gpu:
 
     def ask(self, order: Order, now: float, next_round: float) -> None:
         assert self.worker
-        peers = order.peers and {n: at for n, at in order.peers.items() if n != self.number}
-        changed = None if order is self._sent else order._replace(peers=peers)
+        changed = None
+        if order is not self._sent:
+            peers = order.peers and {n: at for n, at in order.peers.items() if n != self.number}
+            changed, self._sources = order._replace(peers=peers), dict(enumerate(order.sources))
         self.worker.send(Read(changed, self.record.condition.unsettled))
         self._sent, self._asked_at, self.read_at = order, now, next_round
 
@@ -139,7 +142,7 @@ class Gpu:
             case Identified():
                 self._identify(report)
             case Reading() if self.worker and not self.worker.dismissed:
-                self._take(report, time.monotonic())
+                self._take(report.rekeyed(self._sources), time.monotonic())
             case XidEvent():
                 self.events.append((time.monotonic(), report))
 

@@ -81,9 +81,9 @@ class Field:
 
     def value(self, answer: Answer) -> Value | Failure:
         """Turn the source's answer into this field's value, or into why there is none."""
-        if answer == UNSUPPORTED and self.if_unsupported is not None:
-            return self.if_unsupported
         if isinstance(answer, Failure):
+            if self.if_unsupported is not None and answer == UNSUPPORTED:
+                return self.if_unsupported
             return answer
         try:
             raw = answer if self.pick is None else answer[self.pick]

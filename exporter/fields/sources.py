@@ -57,6 +57,8 @@ class Own(Enum):
     PEERS = "peers"  # the NVLink peer-to-peer status towards each other GPU, by its number
     TRANSCRIPT = "transcript"  # every answer of the library so far, for `record`
 
+    __hash__ = object.__hash__  # Enum's own is written in Python
+
 
 Source: TypeAlias = Call | FieldValue | Rate | Gpm | PerLink | Own
 

@@ -1,13 +1,11 @@
 """Conversions from NVML's units to DCGM's."""
 
-from typing import Any
 
 from exporter.fields.field import MIB, Convert
 from exporter.fields.sources import ERROR, PENDING, UNSUPPORTED, Failure
 
 _HOTTEST_PLAUSIBLE = 200
 _PSTATE_UNKNOWN = 32
-_LICENSE_FEATURE_VGPU = 1
 _P2P_OK = 0
 _NO_BYTE = 0xFF
 _FABRIC_NONE, _FABRIC_COMPLETED, _DCGM_FABRIC_FAILED = 0, 3, 4
@@ -58,15 +56,6 @@ def nonzero_celsius(degrees: int) -> int | Failure:
 
 def pstate(state: int) -> int | Failure:
     return UNSUPPORTED if state == _PSTATE_UNKNOWN else state
-
-
-def vgpu_licensed(licensing: dict[str, Any]) -> int | Failure:
-    if not licensing["isGridLicenseSupported"]:
-        return 0
-    for feature in licensing["gridLicensableFeatures"][: licensing["licensableFeaturesCount"]]:
-        if feature["featureCode"] == _LICENSE_FEATURE_VGPU:
-            return int(feature["featureState"] > 0)
-    return UNSUPPORTED
 
 
 def used_ratio(memory: dict[str, int]) -> float:

@@ -24,10 +24,10 @@ class Machine(Protocol):
 
 class ThisMachine:
     def __init__(self, sysfs: Path) -> None:
-        self._sysfs = sysfs
+        self._bus = pci.Bus(sysfs)
 
     def pci_gpus(self) -> tuple[pci.PciGpu, ...] | None:
-        return pci.scan(self._sysfs)
+        return self._bus.scan()
 
     def in_container(self) -> bool:
         return any(map(os.path.exists, _CONTAINER_FILES)) or any(

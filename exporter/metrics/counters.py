@@ -19,7 +19,7 @@ from exporter.fields.sources import (
 from exporter.fields.units import percent_to_ratio
 from exporter.metrics import derived, entities
 from exporter.metrics.entities import Entity
-from exporter.metrics.exposition import Family, Labels, gauge
+from exporter.metrics.exposition import Family, gauge, spell
 from exporter.metrics.view import View
 from exporter.workloads.hpc_jobs import Jobs
 from exporter.workloads.model import Holdings
@@ -44,7 +44,7 @@ def families(
         "nvml_exporter_devices_unmatched", "1 for each part of -d that names nothing."
     )
     for part in entities.unmatched(snapshot, view.devices) if snapshot.ready else ():
-        unmatched.add((*view.labels.host, ("devices", part)), 1)
+        unmatched.add(view.labels.host, 1, devices=part)
     yield unmatched
 
 
@@ -84,29 +84,30 @@ class _Series:
         if rows and gpu.health:
             self._add_entity(Entity(gpu), rows)
 
-    def _lack(self, fixed: Labels, name: str, failure: Failure) -> None:
-        self.unavailable.add((*fixed, ("field", name), ("reason", failure.reason)), 1)
+    def _lack(self, fixed: str, name: str, failure: Failure) -> None:
+        self.unavailable.add(fixed, 1, field=name, reason=failure.reason)
 
-    def _values(self, entity: Entity, rows: Iterable[Counter], fixed: Labels) -> dict[str, Value]:
+    def _values(self, entity: Entity, rows: Iterable[Counter], fixed: str) -> dict[str, Value]:
         values = {}
         for row in rows:
             value = row.field.value(entity.answer(row.field))
-            if row.field.source is Own.XID_WATCH and not isinstance(value, Failure):
+            if isinstance(value, Failure):
+                value = self._estimate(entity, row, value, fixed)
+            elif row.field.source is Own.XID_WATCH:
                 value = derived.last_xid(entity, value)
-            elif self._estimates(entity, row.field, value):
-                value = _ESTIMATE.value(entity.answer(_ESTIMATE))
-                if not isinstance(value, Failure):
-                    self.estimated.add((*fixed, ("field", row.name)), 1)
             if isinstance(value, Failure):
                 self._lack(fixed, row.name, value)
             else:
                 values[row.name] = value
         return values
 
-    def _estimates(self, entity: Entity, field: Field, value: Value | Failure) -> bool:
-        unsupported = isinstance(value, Failure) and value.reason is Reason.NOT_SUPPORTED
-        wanted = self._view.estimate_engine_active and field.source == ENGINE_ACTIVE
-        return wanted and unsupported and entity.instance is None
+    def _estimate(self, entity: Entity, row: Counter, lack: Failure, fixed: str) -> Value | Failure:
+        wanted = self._view.estimate_engine_active and row.field.source == ENGINE_ACTIVE
+        if not wanted or lack.reason is not Reason.NOT_SUPPORTED or entity.instance:
+            return lack
+        if not isinstance(value := _ESTIMATE.value(entity.answer(_ESTIMATE)), Failure):
+            self.estimated.add(fixed, 1, field=row.name)
+        return value
 
     def _add_entity(self, entity: Entity, rows: list[Counter]) -> None:
         fixed = self._view.labels.gpu(entity.gpu.identity, entity.instance)
@@ -118,24 +119,21 @@ class _Series:
                 (row.name, row.field.value(before.answer(row.field))) for row in self._label_rows
             )
             texts = {name: text for name, text in known if not isinstance(text, Failure)}
+        slot = entity.slot
+        holdings, jobs = self._holdings.get(slot, ()), self._jobs.get(slot, ())
         described = fixed + _as_labels(texts)
-        holdings, jobs = self._holdings.get(entity.slot, ()), self._jobs.get(entity.slot, ())
-        copies = self._view.owners.copies(holdings, jobs, self._label_names)
+        copies = self._view.owners.copies(described, holdings, jobs, self._label_names)
 
-        def add(name: str, extra: Labels, value: float | None) -> None:
-            for owner, number in copies.of(name, value):
-                self.metrics[name].add(described + owner + extra, number)
-
-        plain = (row for row in rows if row.field not in derived.RULES)
+        plain = [row for row in rows if row.field not in derived.RULES]
         for name, value in self._values(entity, plain, fixed).items():
-            add(name, (), _number(value))
-        for row in (row for row in rows if row.field in derived.RULES):
+            copies.add_to(self.metrics[name], _number(value))
+        for row in [row for row in rows if row.field in derived.RULES]:
             found = derived.RULES[row.field](entity, entity.answer(row.field), self._view)
             if isinstance(found, Failure):
                 self._lack(fixed, row.name, found)
                 continue
             for extra, number in found:
-                add(row.name, extra, number)
+                copies.add_to(self.metrics[row.name], number, spell(extra))
 
     def _add_links(self, whole: Entity) -> None:
         identity, labeller = whole.gpu.identity, self._view.labels
@@ -162,8 +160,8 @@ class _Series:
                     self.metrics[row.name].add(labels, _number(value))
 
 
-def _as_labels(values: dict[str, Value]) -> Labels:
-    return tuple(sorted((name, str(value)) for name, value in values.items()))
+def _as_labels(values: dict[str, Value]) -> str:
+    return spell(sorted((name, str(value)) for name, value in values.items()))
 
 
 def _number(value: Value) -> float | None:

@@ -17,7 +17,6 @@ _WITHOUT_A_READING = {
     State.NO_PERMISSION: REFUSED,
 }
 _USUAL_SLOTS = 7
-_NO_GPU = -1  # nothing holds a GPU that NVML never counted
 
 
 class Entity(NamedTuple):
@@ -26,10 +25,7 @@ class Entity(NamedTuple):
 
     @property
     def slot(self) -> Slot:
-        number = self.gpu.identity.number
-        return Slot(
-            _NO_GPU if number is None else number, self.instance.id if self.instance else None
-        )
+        return Slot(self.gpu.identity.key, self.instance.id if self.instance else None)
 
     def answer(self, field: Field) -> Answer:
         """An instance repeats its GPU's answer wherever it has none of its own."""

@@ -25,10 +25,10 @@ class Family:
         self.name, self.kind, self.help = name, kind, help_text
         self.series: dict[str, float] = {}
 
-    def add(self, labels: Labels, value: float | None) -> "Family":
-        """None is no series: what is not known is absent."""
+    def add(self, shared: str, value: float | None, **own: str) -> "Family":
+        """`shared` labels come from `spell`. None is no series: what is not known is absent."""
         if value is not None:
-            self.series.setdefault(_label_text(labels), value)
+            self.series.setdefault(shared + spell(own.items()) if own else shared, value)
         return self
 
 
@@ -40,23 +40,30 @@ def counter(name: str, help_text: str) -> Family:
     return Family(name, "counter", help_text)
 
 
+def spell(labels: Iterable[tuple[str, str]]) -> str:
+    """Escaped, once for all the series that share them. Two such texts join with `+`."""
+    return "".join(map(_spell_one, labels))
+
+
 @lru_cache(maxsize=4096)
-def _label_text(labels: Labels) -> str:
+def _spell_one(label: tuple[str, str]) -> str:
     # To Prometheus an empty value is no label, so it must not make two series look different.
-    pairs = [f'{name}="{value.translate(_VALUE_ESCAPES)}"' for name, value in labels if value]
-    return "{" + ",".join(pairs) + "}" if pairs else ""
+    name, value = label
+    return value and f',{name}="{value.translate(_VALUE_ESCAPES)}"'
 
 
-def _number(value: float) -> str:
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(int(value))
+@lru_cache(maxsize=1024)
+def _heading(name: str, kind: str, help_text: str) -> str:
+    return f"# HELP {name} {help_text.translate(_HELP_ESCAPES)}\n# TYPE {name} {kind}\n"
 
 
 def encode(families: Iterable[Family]) -> bytes:
     lines = []
     for family in families:
+        name = family.name
         if family.series:
-            name = family.name
-            lines.append(f"# HELP {name} {family.help.translate(_HELP_ESCAPES)}\n")
-            lines.append(f"# TYPE {name} {family.kind}\n")
-            lines += [f"{name}{text} {_number(value)}\n" for text, value in family.series.items()]
+            lines.append(_heading(name, family.kind, family.help))
+        for labels, value in family.series.items():
+            number = repr(value).removesuffix(".0") if isinstance(value, float) else int(value)
+            lines.append(f"{name}{{{labels[1:]}}} {number}\n" if labels else f"{name} {number}\n")
     return "".join(lines).encode(errors="replace")

@@ -1,9 +1,8 @@
 """The series that say which GPU is sick, why, and what to do."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from exporter.collect.snapshot import Snapshot
+from exporter.collect.snapshot import Snapshot, Xid, XidCount
 from exporter.health.verdict import Action
 from exporter.metrics.exposition import Family, counter, gauge
 from exporter.metrics.labels import Labeller
@@ -23,20 +22,26 @@ def families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
     for gpu in snapshot.every_gpu:
         labels = labeller.gpu(gpu.identity)
         for check, verdict in gpu.health.items():
-            health.add((*labels, ("check", check)), verdict.level)
+            health.add(labels, verdict.level, check=check)
             if verdict.action is not Action.NONE:
-                actions.add((*labels, ("action", verdict.action), ("reason", verdict.reason)), 1)
+                actions.add(labels, 1, action=verdict.action, reason=verdict.reason)
 
-        times, when = Counter[tuple[int, str]](), {}
-        for xid, count in gpu.past.xids.items():  # one for each MIG instance; the latest last
-            times[xid.code, xid.severity] += count.times
-            when[xid.code, xid.severity] = count.latest
-        for (code, severity), number in sorted(times.items()):
-            of_code = (*labels, ("xid", str(code)), ("severity", severity))
-            xids.add(of_code, number)
-            latest.add(of_code, round(when[code, severity], 3))
-        for wanted in _SEVERITIES if gpu.watching_xids or gpu.readings or times else ():
-            total = sum(number for (_, severity), number in times.items() if severity == wanted)
-            by_severity.add((*labels, ("severity", wanted)), total)
+        totals = dict.fromkeys(_SEVERITIES, 0)
+        for (code, severity), count in sorted(_by_code(gpu.past.xids).items()):
+            xids.add(labels, count.times, xid=str(code), severity=severity)
+            latest.add(labels, round(count.latest, 3), xid=str(code), severity=severity)
+            totals[severity] += count.times
+        if gpu.watching_xids or gpu.readings or gpu.past.xids:
+            for severity, total in totals.items():
+                by_severity.add(labels, total, severity=severity)
 
     yield from (health, actions, xids, latest, by_severity)
+
+
+def _by_code(counts: Mapping[Xid, XidCount]) -> dict[tuple[int, str], XidCount]:
+    """Those of a GPU's MIG instances, added up."""
+    merged: dict[tuple[int, str], XidCount] = {}
+    for xid, count in counts.items():  # the latest last
+        earlier = merged.get((xid.code, xid.severity), (0,))[0]
+        merged[xid.code, xid.severity] = count._replace(times=earlier + count.times)
+    return merged

@@ -2,13 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from exporter.fields.field import MIB
-from exporter.metrics.exposition import Labels
+from exporter.metrics.exposition import Family, Labels, spell
 from exporter.workloads import device_ids
 from exporter.workloads.model import Allocation, Holding
 
@@ -45,15 +45,16 @@ _OWN_SHARE: dict[str, Callable[[Holding], int | None]] = {
 class Copies(NamedTuple):
     """How the series of one GPU or MIG instance are repeated."""
 
-    owners: list[Labels]
-    sharers: list[tuple[Labels, Holding]]  # those who get their own share, where a field has one
-    jobs: list[Labels]
+    owned: list[str]  # the labels of each copy
+    shared: list[tuple[str, Holding | None]]  # instead, for a field that has each one's own share
 
-    def of(self, name: str, value: float | None) -> Iterator[tuple[Labels, float | None]]:
-        series = [(labels, value) for labels in self.owners]
-        if self.sharers and (share := _OWN_SHARE.get(name)):
-            series = [((), value), *((labels, share(holding)) for labels, holding in self.sharers)]
-        return ((labels + job, number) for labels, number in series for job in self.jobs)
+    def add_to(self, family: Family, value: float | None, extra: str = "") -> None:
+        if self.shared and (share := _OWN_SHARE.get(family.name)):
+            for labels, holding in self.shared:
+                family.add(labels + extra, share(holding) if holding else value)
+        else:
+            for labels in self.owned:
+                family.add(labels + extra, value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +65,15 @@ class OwnerLabeller:
     pod_uid: bool = False
 
     def copies(
-        self, holdings: Sequence[Holding], jobs: Sequence[str], label_rows: frozenset[str]
+        self,
+        entity: str,
+        holdings: Sequence[Holding],
+        jobs: Sequence[str],
+        label_rows: frozenset[str],
     ) -> Copies:
+        """Each copy's labels begin with the `entity`'s own."""
+        if not holdings and not jobs:
+            return Copies([entity], [])
         scheduler = "kubernetes" if self.kubernetes else "container"
         held = [
             (allocation, holding)
@@ -73,7 +81,7 @@ class OwnerLabeller:
             if holding.workload.scheduler == scheduler
             for allocation in holding.allocations
         ]
-        sharers = []
+        sharers: list[tuple[Labels, Holding | None]] = []
         if not self.kubernetes:
             owners: list[Labels] = [(("container", a.workload.container),) for a, _ in held]
         elif self.virtual_gpus:
@@ -82,7 +90,12 @@ class OwnerLabeller:
         else:
             shown = [a for a, _ in held if a.claim] or sorted((a for a, _ in held), key=_name)[:1]
             owners = [self._pod(a, label_rows, uid=self.pod_uid) for a in shown]
-        return Copies(owners or [()], sharers, [(("hpc_job", job),) for job in jobs] or [()])
+        of_jobs = [spell([("hpc_job", job)]) for job in jobs] or [""]
+        sharers = sharers and [((), None), *sharers]  # the device's own value comes first
+        return Copies(
+            [entity + spell(labels) + job for labels in owners or [()] for job in of_jobs],
+            [(entity + spell(labels) + job, who) for labels, who in sharers for job in of_jobs],
+        )
 
     def _pod(self, allocation: Allocation, label_rows: frozenset[str], *, uid: bool) -> Labels:
         who = allocation.workload

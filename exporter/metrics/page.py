@@ -44,7 +44,7 @@ class Body:
 class Page:
     def __init__(self, facts: Callable[[], Facts], view: View, *, simulated: bool) -> None:
         self.facts, self._view, self.simulated = facts, view, simulated
-        self.host = next((name for _, name in view.labels.host), None)
+        self.host = view.labels.host_name
         self._made_from: Facts | None = None
         self._body = Body(b"")
 

@@ -32,15 +32,15 @@ def families(snapshot: Snapshot, offered: Offered | None, labeller: Labeller) ->
     yield gauge("nvml_driver_up", "1 while NVML can be reached.").add(host, fault is None)
     if fault:
         error = gauge("nvml_driver_error", "1 for the reason that NVML cannot be reached.")
-        yield error.add((*host, ("reason", fault.reason)), 1)
+        yield error.add(host, 1, reason=fault.reason)
 
     counts = gauge("nvml_gpus", "GPUs that each layer of the node counts.")
     for layer, count in snapshot.counts.items():
-        counts.add((*host, ("source", layer)), count)
+        counts.add(host, count, source=layer)
     allocatable = gauge("nvml_gpu_allocatable", "1 if the kubelet offers this GPU to pods, else 0.")
     if offered is not None:
         numbers, total = device_ids.offered(offered, snapshot.every_gpu)
-        counts.add((*host, ("source", "kubelet")), total)
+        counts.add(host, total, source="kubelet")
         for gpu in snapshot.gpus:
             if gpu.identity.uuid:
                 allocatable.add(labeller.gpu(gpu.identity), gpu.identity.number in numbers)
@@ -50,7 +50,7 @@ def families(snapshot: Snapshot, offered: Offered | None, labeller: Labeller) ->
     gpus = [(gpu, labeller.gpu(gpu.identity)) for gpu in snapshot.every_gpu]
     state = gauge("nvml_gpu_state", "1 for the GPU's current state.")
     for gpu, labels in gpus:
-        state.add((*labels, ("state", gpu.status.state)), 1)
+        state.add(labels, 1, state=gpu.status.state)
     yield state
 
     for description, value_of in _PER_GPU.items():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from exporter.collect.snapshot import Snapshot
-from exporter.metrics.exposition import Family, Labels, counter, gauge
+from exporter.metrics.exposition import Family, counter, gauge, spell
 from exporter.metrics.labels import Labeller
 from exporter.workloads.holdings import total
 from exporter.workloads.ledger import MAX_WORKLOADS
@@ -14,9 +14,9 @@ from exporter.workloads.tracker import Report
 def families(report: Report, snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
     identities = {gpu.identity.key: gpu.identity for gpu in snapshot.every_gpu}
 
-    def labels(slot: Slot, workload: Workload) -> Labels:
+    def labels(slot: Slot, workload: Workload) -> str:
         device = labeller.gpu(identities[slot.gpu], report.instances.get((slot, workload)))
-        return (*device, *zip(Workload._fields, workload, strict=True))
+        return device + spell(zip(Workload._fields, workload, strict=True))
 
     info = gauge("nvml_workload_info", "1 for each holder or user of a GPU or MIG instance.")
     memory = gauge("nvml_workload_memory_used_bytes", "GPU memory of the workload's own processes.")
@@ -46,5 +46,5 @@ def families(report: Report, snapshot: Snapshot, labeller: Labeller) -> Iterator
     folded = gauge("nvml_exporter_workloads_folded", text).add(labeller.host, report.folded)
     unplaced = gauge("nvml_exporter_allocations_unplaced", "Allocations of no device known here.")
     for scheduler, count in report.unplaced.items():
-        unplaced.add((*labeller.host, ("scheduler", scheduler)), count)
+        unplaced.add(labeller.host, count, scheduler=scheduler)
     yield from (info, memory, sm, unknown, seconds, idle, energy, folded, unplaced)

@@ -1,7 +1,8 @@
 """Between ctypes objects and plain Python values."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import pynvml
@@ -9,7 +10,10 @@ import pynvml
 # The member of nvmlValue_t to read, by nvmlValueType_t.
 VALUE_MEMBERS = dict(enumerate(("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")))
 
+_PLAIN = int | float | str | None
 
+
+@cache
 def constant(name: str | int) -> int:
     """The value of `NVML_<name>`. A number stands for itself."""
     return name if isinstance(name, int) else int(getattr(pynvml, f"NVML_{name}"))
@@ -17,13 +21,12 @@ def constant(name: str | int) -> int:
 
 def plain(value: Any) -> Any:
     """A copy made of numbers, text, lists and dicts, which can be sent and saved."""
-    if isinstance(value, int | float | str | None):
+    if isinstance(value, _PLAIN):
         return value
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, ctypes.Structure):
-        names = (member[0] for member in value._fields_)
-        return {name: plain(_member(value, name)) for name in names if name != "version"}
+        return {name: plain(get(value)) for name, get in _getters(type(value)).items()}
     if isinstance(value, pynvml.c_nvmlValue_t):
         return {"ullVal": value.ullVal}  # the widest member carries the others' bits
     if isinstance(value, dict):
@@ -33,9 +36,15 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value]
 
 
-def _member(struct: ctypes.Structure, name: str) -> Any:
-    # Around the bindings' own accessor, which raises on text that is not UTF-8.
-    return getattr(type(struct), name).__get__(struct)
+@cache
+def _getters(kind: Any) -> dict[str, Callable[[Any], Any]]:
+    """Around the bindings' own accessor, which is slow, and raises on text that is not UTF-8."""
+    return {name: getattr(kind, name).__get__ for name, *_ in kind._fields_ if name != "version"}
+
+
+def bare(kind: Any) -> Any:
+    """A struct of the same layout, without that accessor."""
+    return type(kind.__name__, (ctypes.Structure,), {"_fields_": kind._fields_})
 
 
 def fill(target: Any, value: Any) -> None:
@@ -43,7 +52,7 @@ def fill(target: Any, value: Any) -> None:
     if isinstance(value, dict):
         for name, member in value.items():
             if isinstance(member, dict | list):
-                fill(_member(target, name), member)
+                fill(getattr(target, name), member)
             else:
                 setattr(target, name, member)
     elif isinstance(value, list):

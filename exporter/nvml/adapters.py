@@ -111,6 +111,16 @@ def _mig_max_slices(handle: Any) -> int:
     return max(slices)
 
 
+def _vgpu_licensed(handle: Any) -> Answer:
+    licensing = pynvml.nvmlDeviceGetGridLicensableFeatures(handle)
+    if not licensing.isGridLicenseSupported:
+        return 0
+    for feature in licensing.gridLicensableFeatures[: licensing.licensableFeaturesCount]:
+        if feature.featureCode == pynvml.NVML_GRID_LICENSE_FEATURE_CODE_VGPU:
+            return int(feature.featureState > 0)
+    return UNSUPPORTED
+
+
 def _inforom_valid(handle: Any) -> int:
     pynvml.nvmlDeviceValidateInforom(handle)
     return 1
@@ -182,4 +192,5 @@ ADAPTERS: dict[str, Adapter] = {
     "SystemGetDeviceCount": pynvml.nvmlDeviceGetCount,
     "SystemGetOwnProcessName": lambda: pynvml.nvmlSystemGetProcessName(os.getpid()),
     "TemperatureThreshold": _of_a_part(pynvml.nvmlDeviceGetTemperatureThreshold),
+    "VgpuLicensed": _vgpu_licensed,
 }

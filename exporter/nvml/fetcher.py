@@ -1,6 +1,7 @@
 """Answer a list of sources from one handle, with as few calls as will do."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from exporter.fields.sources import Answer, Call, FieldValue, Gpm, Rate, Source
 from exporter.nvml.calls import Handle, ask
@@ -16,15 +17,15 @@ class Fetcher:
         self._gpm, self._rates = gpm, Rates()
 
     def fetch(self, sources: Sequence[Source]) -> dict[Source, Answer]:
-        answers: dict[Source, Answer] = {
-            source: ask(self.handle, source) for source in sources if isinstance(source, Call)
-        }
-        values = [source for source in sources if isinstance(source, FieldValue)]
-        rates = [source for source in sources if isinstance(source, Rate)]
+        kinds: dict[type, list[Any]] = {Call: [], FieldValue: [], Rate: [], Gpm: []}
+        for source in sources:
+            kinds[type(source)].append(source)
+        calls, values, rates, metrics = kinds.values()
+        answers: dict[Source, Answer] = {source: ask(self.handle, source) for source in calls}
         samples = read_values(self.handle, values + [c for rate in rates for c in rate.counters])
         answers.update((source, samples[source].value) for source in values)
         answers.update(self._rates.advance(rates, samples).items())
-        answers.update(self._gpm.read([s for s in sources if isinstance(s, Gpm)]).items())
+        answers.update(self._gpm.read(metrics).items())
         return answers
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ from exporter.nvml.calls import Handle, attempt
 
 _SHORTEST_WINDOW = 0.105  # NVML wants samples more than 100 ms apart
 _METRICS_PER_CALL = 98  # all that drivers up to 570 have room for
+_Entry = abi.bare(pynvml.c_nvmlGpmMetric_t)
 
 
 class GpmSampler:
@@ -44,7 +45,8 @@ class GpmSampler:
 
     def _sample(self) -> Failure | None:
         if self._sampled_at is not None:
-            time.sleep(max(0.0, self._sampled_at + _SHORTEST_WINDOW - time.monotonic()))
+            if (too_early := self._sampled_at + _SHORTEST_WINDOW - time.monotonic()) > 0:
+                time.sleep(too_early)
         elif not pynvml.nvmlGpmQueryDeviceSupport(self._handle).isSupportedDevice:
             return UNSUPPORTED
         while len(self._buffers) < 2:
@@ -62,7 +64,7 @@ class GpmSampler:
         request.version = pynvml.NVML_GPM_METRICS_GET_VERSION
         request.numMetrics = len(metrics)
         request.sample1, request.sample2 = self._buffers
-        entries = request.metrics[: len(metrics)]
+        entries = (_Entry * len(metrics)).from_buffer(request.metrics)
         for entry, metric in zip(entries, metrics, strict=True):
             entry.metricId = abi.constant(metric.name)
         if isinstance(failure := attempt(pynvml.nvmlGpmMetricsGet, request), Failure):

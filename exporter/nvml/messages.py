@@ -3,9 +3,9 @@
 import pickle
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from exporter.fields.sources import Answers, Failure, Source
 
@@ -106,6 +106,15 @@ class Reading(NamedTuple):
     duration: float
     lookup: Failure | None = None  # why there is no handle to ask
     instances: tuple[Instance, ...] = ()
+
+    def rekeyed(self, keys: Mapping[Any, Any]) -> "Reading":
+        """Sources travel as their places in the order: they cost more to send than the answers."""
+
+        def swap(answers: Answers) -> Answers:
+            return {keys.get(key, key): answer for key, answer in answers.items()}
+
+        parts = tuple(part._replace(answers=swap(part.answers)) for part in self.instances)
+        return self._replace(answers=swap(self.answers), instances=parts)
 
 
 class XidEvent(NamedTuple):

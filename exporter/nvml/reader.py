@@ -1,6 +1,7 @@
 """Take one reading of one GPU: itself, its links and its MIG instances."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from exporter.fields.sources import (
     MIG_MODE,
@@ -19,6 +20,8 @@ from exporter.nvml.links import Peers, for_link, link_states
 from exporter.nvml.messages import Instance, Order
 from exporter.nvml.mig import Mig
 from exporter.nvml.support import Support
+
+_OWN = (Own.XID_WATCH, Own.LINKS, Own.PEERS)
 
 
 class Reader:
@@ -53,21 +56,26 @@ class Reader:
             Own.LINKS: lambda: link_states(self.handle),
             Own.PEERS: lambda: self._peers.statuses(order.peers),
         }
-        per_link = [source for source in order.sources if isinstance(source, PerLink)]
-        wanted = [s for s in own if s in order.sources or (s is Own.LINKS and per_link)]
+        wanted, per_link, plain = _sorted_by_kind(order.sources)
         answers = self._support.answer(wanted, lambda sources: {s: own[s]() for s in sources})
 
         states = answers.get(Own.LINKS, UNSUPPORTED)
         up = _links_up(states)
         expanded = {s: {link: for_link(s.each, link) for link in up} for s in per_link}
-        plain: list[Source] = [s for s in order.sources if not isinstance(s, Own | PerLink)]
-        plain += [source for by_link in expanded.values() for source in by_link.values()]
-        answers |= self._support.answer(plain, self._fetcher.fetch)
+        of_links = [source for by_link in expanded.values() for source in by_link.values()]
+        answers |= self._support.answer(plain + of_links, self._fetcher.fetch)
 
         without_links = states if isinstance(states, Failure) else UNSUPPORTED
         for source, by_link in expanded.items():
             answers[source] = {link: answers[s] for link, s in by_link.items()} or without_links
         return answers
+
+
+@lru_cache(maxsize=1)
+def _sorted_by_kind(sources: tuple[Source, ...]) -> tuple[list[Own], list[PerLink], list[Source]]:
+    per_link = [source for source in sources if isinstance(source, PerLink)]
+    own = [s for s in _OWN if s in sources or (s is Own.LINKS and per_link)]
+    return own, per_link, [s for s in sources if not isinstance(s, Own | PerLink)]
 
 
 def _links_up(states: Answer) -> Sequence[int]:

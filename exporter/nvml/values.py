@@ -11,6 +11,7 @@ from exporter.nvml.adapters import entry_failure
 from exporter.nvml.calls import Handle, attempt
 
 _NO_COUNT = 0xFFFFFFFFFFFFFFFF
+_Entry = abi.bare(pynvml.c_nvmlFieldValue_t)
 
 
 class Sample(NamedTuple):
@@ -31,6 +32,7 @@ def read_values(handle: Handle, wanted: Iterable[FieldValue]) -> dict[FieldValue
         if isinstance(entries, Failure):
             samples.update(dict.fromkeys(batch, Sample(entries)))
         else:
+            entries = (_Entry * len(batch)).from_buffer(entries)
             samples.update(zip(batch, map(sample_of, entries), strict=True))
     return samples
 

@@ -148,6 +148,7 @@ class _Attendant:
         self._unidentified = dict(_IDENTITY)
         self._reader: Reader | None = None
         self._order = Order((), (), None)
+        self._places: dict[Source, int] = {}
 
     def run(self) -> None:
         requests = select.poll()
@@ -158,13 +159,15 @@ class _Attendant:
                 for event in self._reader.xids.poll() if self._reader else ():
                     messages.send(self._channel, event)
                 if asked and isinstance(request := messages.receive(self._channel), Read):
-                    messages.send(self._channel, self._read(request))
+                    messages.send(self._channel, self._read(request).rekeyed(self._places))
         finally:
             if self._reader:
                 self._reader.close()
 
     def _read(self, request: Read) -> Reading:
-        self._order = request.order or self._order
+        if request.order:
+            self._order = request.order
+            self._places = {source: place for place, source in enumerate(self._order.sources)}
         lookup = self._open()
         started = time.monotonic()
         answers: dict[Source, Answer] = {}
@@ -172,8 +175,9 @@ class _Attendant:
         if self._reader:
             uuid = self._identity.uuid
             answers, instances = self._reader.read(self._order, uuid, reprobe=request.reprobe)
-        _require_driver([lookup, *answers.values()])
-        if (lost := Failure(Code.GPU_IS_LOST)) in answers.values():
+        failures = {answer for answer in answers.values() if isinstance(answer, Failure)}
+        _require_driver([lookup, *failures])
+        if (lost := Failure(Code.GPU_IS_LOST)) in failures:
             # What still succeeds comes from the driver's memory of the GPU, not from the GPU.
             answers = {s: answer if is_system(s) else lost for s, answer in answers.items()}
             instances = ()

@@ -13,11 +13,11 @@ _DRIVERS = {"unlisted": None, "driver_not_loaded": None, "passthrough": "vfio-pc
 
 class SimulatedMachine:
     def __init__(self, scene: Scene, sysfs: Path | None) -> None:
-        self._scene, self._sysfs = scene, sysfs
+        self._scene, self._bus = scene, pci.Bus(sysfs) if sysfs else None
 
     def pci_gpus(self) -> tuple[PciGpu, ...] | None:
-        if self._sysfs:
-            return pci.scan(self._sysfs)
+        if self._bus:
+            return self._bus.scan()
         node = self._scene.node
         ours = (self._gpu(place, gpu.bus_id) for place, gpu in enumerate(node.gpus))
         return tuple(sorted((*ours, *(PciGpu(bus_id, "nvidia") for bus_id in node.others_on_bus))))

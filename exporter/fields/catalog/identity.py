@@ -63,8 +63,7 @@ FIELDS = (
           pick="isSupportedDevice"),
     Field("DEV_VIRTUAL_MODE DEV_GPU_VIRTUAL_MODE", call("VirtualizationMode"),
           "0 bare metal, 1 passed through, 2 vGPU guest, 3 vGPU host, 4 vSGA host."),
-    Field("DEV_VGPU_LICENSE_STATUS", call("GridLicensableFeatures"),
-          "1 if a vGPU licence is held.", units.vgpu_licensed),
+    Field("DEV_VGPU_LICENSE_STATUS", call("VgpuLicensed"), "1 if a vGPU licence is held."),
 
     *(
         Field(spellings.format(word), source,
