@@ -6,7 +6,7 @@ from typing import Any
 from exporter.fields.sources import Answer, Call, FieldValue, Gpm, Rate, Source
 from exporter.nvml.calls import Handle, ask
 from exporter.nvml.gpm import GpmSampler
-from exporter.nvml.values import Rates, read_values
+from exporter.nvml.values import Rates, read_values, wall_clock_lead
 
 
 class Fetcher:
@@ -22,9 +22,10 @@ class Fetcher:
             kinds[type(source)].append(source)
         calls, values, rates, metrics = kinds.values()
         answers: dict[Source, Answer] = {source: ask(self.handle, source) for source in calls}
+        lead = wall_clock_lead()
         samples = read_values(self.handle, values + [c for rate in rates for c in rate.counters])
         answers.update((source, samples[source].value) for source in values)
-        answers.update(self._rates.advance(rates, samples).items())
+        answers.update(self._rates.advance(rates, samples, lead).items())
         answers.update(self._gpm.read(metrics).items())
         return answers
 

@@ -1,5 +1,6 @@
 """Field values: many readings in one call, and rates from the cumulative ones."""
 
+import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from exporter.nvml.calls import Handle, attempt
 
 _NO_COUNT = 0xFFFFFFFFFFFFFFFF
 _Entry = abi.bare(pynvml.c_nvmlFieldValue_t)
+_CLOCK_STEP = 0.25  # seconds; less could be a pause between reading the two clocks
 
 
 class Sample(NamedTuple):
@@ -45,17 +47,26 @@ def sample_of(entry: Any) -> Sample:
     return Sample(getattr(entry.value, member) if member else ERROR, entry.timestamp / 1e6)
 
 
+def wall_clock_lead() -> float:
+    """It changes only when the wall clock, by which the driver times its samples, is set."""
+    return time.time() - time.monotonic()
+
+
 class Rates:
     """Keeps each counter's previous sample."""
 
     def __init__(self) -> None:
         self._baseline: Mapping[FieldValue, Sample] = {}
+        self._lead = 0.0
 
     def advance(
-        self, rates: Iterable[Rate], samples: Mapping[FieldValue, Sample]
+        self, rates: Iterable[Rate], samples: Mapping[FieldValue, Sample], lead: float
     ) -> dict[Rate, Answer]:
+        """`lead` is the wall clock's from before these samples were taken."""
+        if abs(wall_clock_lead() - self._lead) > _CLOCK_STEP:
+            self._baseline = {}
         answers = {rate: self._rate(rate, samples) for rate in rates}
-        self._baseline = samples
+        self._baseline, self._lead = samples, lead
         return answers
 
     def _rate(self, rate: Rate, samples: Mapping[FieldValue, Sample]) -> Answer:
