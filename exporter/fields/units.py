@@ -1,6 +1,5 @@
 """Conversions from NVML's units to DCGM's."""
 
-
 from exporter.fields.field import MIB, Convert
 from exporter.fields.sources import ERROR, PENDING, UNSUPPORTED, Failure
 
