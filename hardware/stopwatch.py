@@ -42,7 +42,7 @@ class _Timed:
 def _order(peers: dict[int, str]) -> Order:
     fields = (field.source for field in FIELDS)
     sources = dict.fromkeys((*fields, Own.LINKS, PROCESSES, PROCESS_USE, BUSIEST_SAMPLE))
-    per_instance = dict.fromkeys(field.source for field in FIELDS if field.per_instance)
+    per_instance = {field.source for field in FIELDS if field.per_instance} - {*Own}
     return Order(tuple(sources), (*per_instance, PROCESSES), peers)
 
 
