@@ -1,9 +1,11 @@
 """Xids from NVML's events and the kernel's log, through to /metrics."""
 
+import contextlib
 import os
 
 import pytest
 
+from exporter.host.kernel_log import KernelLog
 from exporter.host.xid_lines import XidLine, parse
 
 TOTAL, ACTION = "nvml_gpu_xid_errors_total", "nvml_gpu_action"
@@ -54,6 +56,16 @@ def xid(gpu, code):
             "NVRM: Xid (PCI:0000:9b:00): 154, changed from 0x0 (None) to 0x1 (GPU Reset Required)",
             XidLine(BUS, 154, advice=1),
         ),
+        *(
+            (f"NVRM: Xid (PCI:0000:9b:00): {code}, pid=1, name=a, {name}, {text}", expected)
+            for code, name, text, expected in [
+                (145, "Fatal", "RLW Nonfatal", XidLine(BUS, 145, fatal=False)),
+                (145, "Nonfatal", "RLW Fatal", XidLine(BUS, 145, fatal=True)),
+                (154, "to 0x2 (", "to 0x0 (None)", XidLine(BUS, 154, advice=0)),
+            ]
+        ),
+        ("<4>[1.0] NVRM: Xid (PCI:0000:9b:00): 79, x", XidLine(BUS, 79)),
+        ("<12>[1.0] NVRM: Xid (PCI:0000:9b:00): 79, written by a program", None),
         ("12,1,2,-;NVRM: Xid (PCI:0000:9b:00): 79, written by a program", None),
         ("6,1,2,-;audit: name=NVRM: Xid (PCI:0000:9b:00): 79", None),
         ("Dec 25 10:00:00 n-1 alice: kernel: NVRM: Xid (PCI:0000:9b:00): 79", None),
@@ -63,6 +75,15 @@ def xid(gpu, code):
 )
 def test_a_line_of_the_kernels_log(text, expected):
     assert parse(text) == expected
+
+
+def test_an_endless_line_is_cut_alike_however_it_arrives(tmp_path):
+    endless = line(13, text="x" * 20_000)
+    append(path := tmp_path / "kmsg", endless, endless[:-9])
+    with contextlib.closing(KernelLog(path)) as log:
+        lines = log.open()
+        append(path, endless[-9:], line(31))
+        assert lines + log.read() == [endless[:8192], endless[:8192], line(31).strip()]
 
 
 def test_every_xid_counts_once_and_the_counts_outlive_worker_and_gpu(start, node, tmp_path):

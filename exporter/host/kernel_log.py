@@ -71,8 +71,8 @@ class KernelLog:
             if not data:
                 break
             budget -= len(data)
-            *whole, partial = (self._partial + data).split(b"\n")
-            self._partial = partial[:_LONGEST_LINE]
+            pieces = (self._partial + data).split(b"\n")
+            *whole, self._partial = [piece[:_LONGEST_LINE] for piece in pieces]
             lines += [line.decode(errors="replace") for line in whole if b"NVRM" in line]
         return lines
 

@@ -7,17 +7,18 @@ from exporter.host.pci import nvml_spelling
 
 _RECORD = re.compile(r"(\d{1,5}),\d+,\d+,[^;]*;")  # of /dev/kmsg
 # Or the start of a line as dmesg, syslog or journalctl show it. The driver's words must come
-# first, since other messages quote text that any user can choose.
+# first, since other messages quote text that any user can choose. Only <0> to <7> is the kernel.
 _STAMP = r"(?:\w{3} +\d+ [\d:.]+|\d[\d:.+TZ-]+)"
-_SHOWN = re.compile(rf"(?:<\d+>)?(?:{_STAMP} \S+ kernel: )?(?:\[[^\]]{{0,40}}\] ?)?")
+_SHOWN = re.compile(rf"(?:<[0-7]>)?(?:{_STAMP} \S+ kernel: )?(?:\[[^\]]{{0,40}}\] ?)?")
 _XID = re.compile(
     r"NVRM: Xid \((?:PCI:)?(?P<address>[0-9a-fA-F:.]{1,20})"
     r"(?: GPU-I:(?P<instance>\d{1,4}))?(?: GPU-CI:\d{1,4})?\): (?P<code>\d{1,4})\b(?P<text>.*)",
     re.ASCII,
 )
 _PROCESS = re.compile(r"^, pid=[^,]*, name=[^,]*,")  # the name is the user's to choose
-_GRAVITY = re.compile(r"\b(Nonfatal|Fatal)\b")
-_ADVICE = re.compile(r"to 0x([0-9a-fA-F]{1,8}) \([^)]*\)\s*$")
+# A name can hold a comma too, so only what comes last is surely the driver's.
+_GRAVITY = re.compile(r".*\b(Nonfatal|Fatal)\b")
+_ADVICE = re.compile(r"to 0x([0-9a-fA-F]{1,8}) \([^()]*\)\s*$")
 GRADED = range(144, 151)  # only their line says how grave they are
 _ADVICE_CHANGED = 154
 _FIRST_USER_PRIORITY = 8
@@ -39,7 +40,7 @@ def parse(line: str) -> XidLine | None:
     if not found or not (bus_id := nvml_spelling(found["address"])):
         return None
     code, text = int(found["code"]), _PROCESS.sub("", found["text"], count=1)
-    gravity = _GRAVITY.search(text) if code in GRADED else None
+    gravity = _GRAVITY.match(text) if code in GRADED else None
     advice = _ADVICE.search(text) if code == _ADVICE_CHANGED else None
     return XidLine(
         bus_id,
