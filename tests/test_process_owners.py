@@ -17,6 +17,7 @@ UID, ALLOC = "6a48ce02-6ed5-4f8c-9f3b-0c1d2e3f4a5b", "1b2c3d4e-0000-4111-8222-33
 U_ID, STATIC_UID = UID.replace("-", "_"), UID.replace("-", "")
 SLUID = "sEKNKTV3WPV500"
 STRANGER = 54321  # a user that no passwd file has
+HUGE = "9" * 5000  # more digits than `int` takes
 
 POD = Workload.of_pod("ml", "train-0", "main")
 CONTAINER = Workload("container", CID[:12], container=CID[:12])
@@ -134,6 +135,10 @@ def test_each_layout_names_its_owner(procfs, cgroup, owner):
         ("0::/slurmstepd.scope/job_123/step_0/user/task_0", {"SLURM_JOB_ID": 9}, (JOB,)),
         (IN_POD, NOMAD_ENV | {"SLURM_JOB_ID": 9}, (POD,)),
         (f"0::/nomad.slice/{UID}.t.scope", NOMAD_ENV, (Workload("nomad", UID, task="t"),)),
+        pytest.param(f"0::/uid_{HUGE}/job_1\n1:cpu:/job_{HUGE}/step_0", {}, (), id="huge job"),
+        pytest.param(
+            f"0::/user-{HUGE}.slice/a.scope", {}, (Workload("systemd", "a.scope"),), id="huge user"
+        ),
         ("0::/", {"SLURM_JOB_ID": '1"}', "NOMAD_ALLOC_ID": "x", "X_SLURM_JOB_ID": 9}, ()),
     ],
 )

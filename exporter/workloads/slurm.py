@@ -4,13 +4,13 @@ import re
 from functools import lru_cache
 
 from exporter.host.procfs import Procfs
-from exporter.workloads.clues import Clues, user_name
+from exporter.workloads.clues import NUMBER, Clues, user_name
 from exporter.workloads.model import Workload
 
-_V1 = re.compile(r"/uid_(?P<uid>[0-9]+)/job_(?P<job>[0-9]+)(?:/|$)")
-_V2 = re.compile(r"/job_(?P<job>[0-9]+)/step_")
+_V1 = re.compile(rf"/uid_(?P<uid>{NUMBER})/job_(?P<job>{NUMBER})(?:/|$)")
+_V2 = re.compile(rf"/job_(?P<job>{NUMBER})/step_")
 _SLUID = re.compile(r"/(?P<sluid>s[0-9A-HJKMNP-TV-Z]{13})/step_")
-_STEP_DAEMON = re.compile(r"slurmstepd: \[([0-9]+)\.")
+_STEP_DAEMON = re.compile(rf"slurmstepd: \[({NUMBER})\.")
 
 
 class SlurmJobs:
@@ -44,7 +44,7 @@ class SlurmJobs:
 
 def _claimed(clues: Clues) -> str | None:
     job = clues.variables.get("SLURM_JOB_ID", "")
-    return job if re.fullmatch(r"[0-9]{1,10}", job) else None
+    return job if re.fullmatch(NUMBER, job) else None
 
 
 def _job(job: str, uid: int | None) -> Workload:

@@ -2,12 +2,12 @@
 
 import re
 
-from exporter.workloads.clues import Clues, user_name
+from exporter.workloads.clues import NUMBER, Clues, user_name
 from exporter.workloads.model import Workload
 
 _HIERARCHIES = ("name=systemd", "")  # version 1's, then version 2's
 _LAST_UNIT = re.compile(r".*/([^/]+\.(?:service|scope))(?:/|$)")
-_USER_SLICE = re.compile(r"/user-([0-9]+)\.slice/")
+_USER_SLICE = re.compile(rf"/user-({NUMBER})\.slice/")
 _ESCAPE = re.compile(rb"\\x([2-9a-f][0-9a-f])")  # control characters stay escaped
 
 
