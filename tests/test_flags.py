@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import pytest
 
-from exporter.cli import spelling
+from exporter.cli import kubernetes, spelling
 from exporter.cli.flags import DriverFlags, ServeFlags, options, without_effect
 from exporter.cli.root import cli
 from exporter.cli.settings import settle
@@ -94,6 +94,7 @@ def test_values(parse):
     assert parse("--web-read-timeout", "1m30.5s").web_read_timeout == 90.5
     assert parse("-f", "-k=x").collectors == Path("-k=x")
     assert parse("-c", 1000, "-c", 2000).collect_interval == 2
+    assert parse("-c", " 2000\x1f").collect_interval == 2  # a blank to `strip`, but not to `int`
     assert parse("--web-config-file=", "-m", "none", "-f", "") == parse()
     assert parse("--simulate", "-k") == parse("-k", "--simulate") == parse("-k", "-simulate=demo")
 
@@ -137,6 +138,17 @@ def test_a_subcommands_flags_are_spelled_alike_on_either_side_of_its_arguments()
     assert spelling.respell_mixed(words, options(DriverFlags)) == (
         ["--debug", "true", "out", "--simulate", "t4", "--", "-debug"]
     )
+
+
+def test_a_subcommand_may_be_given_any_number_of_words():
+    assert spelling.respell_mixed(["a.csv"] * 5000, []) == ["a.csv"] * 5000
+
+
+def test_a_pattern_that_python_cannot_compile_is_skipped_with_a_warning(parse):
+    patterns = ["(", "(?a)(?u)", f"a{{{'9' * 20}}}", f"a{{{'9' * 5000}}}"]
+    flags = parse("--kubernetes-pod-label-allowlist-regex", ",".join([*patterns, "^app"]))
+    skipped = [warning.partition(" of ")[0] for warning in kubernetes.doubts(flags)]
+    assert skipped == [f"Skipping {pattern!r}" for pattern in patterns]
 
 
 def test_an_unused_flag_gets_one_line_and_only_when_it_is_set(parse):
@@ -203,7 +215,11 @@ def test_the_yaml_file_ranks_below_flags_and_variables(start, node, tmp_path, co
         ("version: [", "is not YAML"),
         ("[" * 600, "is not YAML"),
         ("metrics: {}", "'version: 1' is missing"),
-        ("version: 2\nsources: []", "version 2 is not supported"),
+        ("version: 2\nsources: []", "version '2' is not supported"),
+        ('version: "2\\n"', "version '2\\n' is not supported"),
+        ('version: "\\U00110000"', "is not YAML"),
+        ('version: "\\UFFFFFFFF"', "is not YAML"),
+        (f"%YAML 1.{'1' * 5000}", "is not YAML"),
         ("version: 1\nmetric: {}", "line 2: unknown key 'metric'"),
         ("version: 1\nversion: 1", "line 2: the key 'version' is repeated"),
         ("version: 1\nmetrics: a.csv", "expected the keys file, fields"),

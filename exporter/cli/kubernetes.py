@@ -56,5 +56,5 @@ def _compile(pattern: str) -> re.Pattern[str] | Exception:
     try:
         with warnings.catch_warnings(action="error"):  # Go's [[:alpha:]] would be misread
             return re.compile(pattern)
-    except (re.error, Warning, OverflowError, RecursionError) as error:
+    except (re.error, Warning, ValueError, OverflowError, RecursionError) as error:
         return error

@@ -12,17 +12,35 @@ import click
 
 from exporter.cli.types import Boolean
 
+_Known = dict[str, tuple[str, click.Option]]
+
 
 def respell(args: Sequence[str], params: Iterable[click.Parameter]) -> tuple[list[str], list[str]]:
     """The leading flags in click's spelling, and the words from the first that is not a flag."""
-    known = {
+    words = deque(args)
+    return _take_flags(words, _by_bare_name(params)), list(words)
+
+
+def respell_mixed(args: Sequence[str], params: Iterable[click.Parameter]) -> list[str]:
+    """For a subcommand, whose flags may also follow its arguments."""
+    words, known = deque(args), _by_bare_name(params)
+    spelt = _take_flags(words, known)
+    while words and words[0] != "--":
+        spelt += [words.popleft(), *_take_flags(words, known)]
+    return [*spelt, *words]
+
+
+def _by_bare_name(params: Iterable[click.Parameter]) -> _Known:
+    return {
         name.lstrip("-"): (name, param)
         for param in params
         if isinstance(param, click.Option)
         for name in (*param.opts, *param.secondary_opts)
     }
+
+
+def _take_flags(words: deque[str], known: _Known) -> list[str]:
     flags: list[str] = []
-    words = deque(args)
     while words and _is_flag(words[0]):
         typed, equals, value = words.popleft().partition("=")
         bare = typed.removeprefix("-").removeprefix("-")
@@ -33,15 +51,7 @@ def respell(args: Sequence[str], params: Iterable[click.Parameter]) -> tuple[lis
         if option.is_flag and equals:
             raise click.BadOptionUsage(typed, f"Option {typed!r} does not take a value.")
         flags += [name, value] if equals else [name, *_take_value(typed, option, words)]
-    return flags, list(words)
-
-
-def respell_mixed(args: Sequence[str], params: Sequence[click.Parameter]) -> list[str]:
-    """For a subcommand, whose flags may also follow its arguments."""
-    flags, rest = respell(args, params)
-    if not rest or rest[0] == "--":
-        return flags + rest
-    return [*flags, rest[0], *respell_mixed(rest[1:], params)]
+    return flags
 
 
 def _is_flag(word: str) -> bool:

@@ -63,11 +63,12 @@ class Milliseconds(click.ParamType[float]):
     ) -> float:
         if isinstance(value, float):
             return value
-        if not re.fullmatch(r"[0-9]{1,12}", str(value).strip()) or int(value) < self._least:
+        text = str(value).strip()
+        if not re.fullmatch(r"[0-9]{1,12}", text) or int(text) < self._least:
             self.fail(
                 f"{value!r} is not a number of milliseconds from {self._least} up.", param, ctx
             )
-        return int(value) / 1000
+        return int(text) / 1000
 
 
 class File(click.ParamType[Path | None]):

@@ -30,15 +30,19 @@ def load(path: Path) -> YamlConfig:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_SIZE + 1)
-        if len(data) > MAX_FILE_SIZE:
-            raise ConfigError(f"{origin} is larger than 1 MiB")
-        if (root := yaml.compose(data, yaml.SafeLoader)) is None:
-            raise ConfigError(f"{origin} is empty; it needs at least 'version: 1'")
-        return _config(root)
     except OSError as error:
         raise ConfigError(f"cannot read {origin}: {error.strerror}") from error
-    except (yaml.YAMLError, RecursionError) as error:
+    if len(data) > MAX_FILE_SIZE:
+        raise ConfigError(f"{origin} is larger than 1 MiB")
+    try:
+        root = yaml.compose(data, yaml.SafeLoader)
+    # PyYAML lets the last two out, for an escape that is no character and for a huge number.
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         raise ConfigError(f"{origin} is not YAML: {' '.join(str(error).split())}") from error
+    if root is None:
+        raise ConfigError(f"{origin} is empty; it needs at least 'version: 1'")
+    try:
+        return _config(root)
     except _MistakeError as error:
         raise ConfigError(f"{origin}, {error}") from error
 
@@ -49,8 +53,8 @@ def _config(root: yaml.Node) -> YamlConfig:
     version = next((value for key, value in pairs if key.value == "version"), None)
     if version is None:
         raise _MistakeError(root, "'version: 1' is missing")
-    if _text(version) != "1":
-        problem = f"version {version.value} is not supported; write version 1, or use -f and -c"
+    if (number := _text(version)) != "1":
+        problem = f"version {number!r} is not supported; write version 1, or use -f and -c"
         raise _MistakeError(version, problem)
 
     top = _mapping(root, "version", "metrics", "collection")
