@@ -38,6 +38,7 @@ SAVED_AS = {
     "header": f"DCGM FIELD, Prometheus metric type, help message\n{PLAIN}",
     "header like a field": f"dcgm_field,type,help\n{PLAIN}",
     "title and header": f"sep=,\nOur GPU counters,,\n,,\nField,Kind,Help\n{PLAIN}",
+    "pasted from Markdown": f"```csv\n{PLAIN}```\n",
     "no final newline": PLAIN.rstrip(),
     "spreadsheet": f'"# Heat, etc",,\n"{TEMP}","gauge","In °C.",\n,,,\n{ENERGY},counter,In mJ.,',
     "lines as one cell": f'"{TEMP}, gauge, In °C."\n"{ENERGY}, counter, In mJ.";;\n',
@@ -56,6 +57,8 @@ def test_a_file_reads_the_same_however_it_was_saved(how):
         ("Hot, cold; or warm", "Hot, cold; or warm"),
         ('"Hot, or ""cold"""', 'Hot, or "cold"'),
         ('The "hot" one', 'The "hot" one'),
+        ('"Hot" or "cold"', '"Hot" or "cold"'),
+        ('"', '"'),
         ('"Never closed', '"Never closed'),
         ("Sensor #1 # of 2", "Sensor #1 # of 2"),
         ("Two  spaces", "Two  spaces"),
@@ -65,6 +68,10 @@ def test_a_file_reads_the_same_however_it_was_saved(how):
 def test_the_help_is_free_text_and_never_costs_the_next_row(written, meant):
     found = rows(f'{TEMP}, gauge, {written}\n{ENERGY}, counter, 5"\n')
     assert found == [(TEMP, "gauge", meant), (ENERGY, "counter", '5"')]
+
+
+def test_the_longest_quoted_cell_is_read():
+    assert rows(f'{TEMP},gauge,"{"x" * 1_000_000}"') == [(TEMP, "gauge", "x" * 1_000_000)]
 
 
 @SEEDED

@@ -1,11 +1,13 @@
 """Field names as people type them."""
 
 import difflib
+import heapq
 
 from exporter.fields.catalog import BY_NAME
 
 # Where two names differ only in case, the upper-case one is the likelier intent.
 _BY_FOLDED = {name.casefold(): name for name in sorted(BY_NAME, reverse=True)}
+_SHORTLIST = 40
 
 
 def proper_spelling(typed: str) -> str | None:
@@ -22,6 +24,12 @@ def nearest(typed: str) -> str:
     """The valid name that looks most like this one."""
     names = {_distinctive(name): name for name in _BY_FOLDED.values() if name.isupper()}
     wanted = _distinctive(typed[:100])
-    # A high cut-off is quick, and enough for a slip of the fingers.
-    matches = difflib.get_close_matches(wanted, names, n=1, cutoff=0.8)
-    return names[(matches or difflib.get_close_matches(wanted, names, n=1, cutoff=0))[0]]
+    matcher = difflib.SequenceMatcher(b=wanted)
+
+    def letters_in_common(name: str) -> float:
+        matcher.set_seq1(name)
+        return matcher.quick_ratio()
+
+    # Comparing it properly with every name is slow enough for a bad file to delay the start.
+    shortlist = heapq.nlargest(_SHORTLIST, names, key=letters_in_common)
+    return names[difflib.get_close_matches(wanted, shortlist, n=1, cutoff=0)[0]]

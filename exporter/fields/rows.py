@@ -14,7 +14,7 @@ _SEPARATOR = re.compile(r"[,;]\s*|\t\s*(?:[,;]\s*)?")
 _BLANK = " \t\u00a0\u200b\ufeff\x00\x1a"
 _PADDING = _BLANK + ",;"
 _QUOTES = "\"'\u201c\u201d"
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_COMMENTS = ("#", "```")  # the second comes along when rows are pasted from Markdown
 _STARTS_A_ROW = re.compile(r"\W*dcgm_", re.IGNORECASE)
 _LONGEST_CELL_IN_LINES = 20
 
@@ -37,7 +37,7 @@ def read_rows(data: bytes) -> Iterator[Row]:
         line = _unquote(" ".join(lines[at : at + span]))
         field, kind, help_text, *_ = [*_SEPARATOR.split(line, maxsplit=2), "", ""]
         field, kind = field.strip(_BLANK + _QUOTES), kind.partition("#")[0].strip(_BLANK + _QUOTES)
-        if line and not field.startswith("#"):
+        if line and not field.startswith(_COMMENTS):
             yield Row(at + 1, field, kind, _unquote(help_text).strip())
         at += span
 
@@ -54,5 +54,7 @@ def _span(lines: list[str], at: int) -> int:
 
 
 def _unquote(cell: str) -> str:
-    quoted = _QUOTED.fullmatch(cell)
-    return quoted[1].replace('""', '"') if quoted else cell
+    """Not with a regular expression, which would keep 150 bytes for each character."""
+    inner = cell[1:-1]
+    quoted = cell == f'"{inner}"' and '"' not in inner.replace('""', "")
+    return inner.replace('""', '"') if quoted else cell
