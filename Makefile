@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help demo run image test e2e soak soak-short hardware lint format golden fields dashboards pins proto clean
+.PHONY: help demo run image test e2e soak soak-short hardware fuzz lint format golden fields dashboards pins proto clean
 
 help:  ## This list. ARGS='...' adds flags to a target's command
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -24,6 +24,9 @@ e2e: .venv/installed-dev  ## Against real servers. Needs root, apt, micromamba a
 	tests/e2e/install-cluster build/cluster
 	tests/e2e/install-builder build/builder
 	$(BIN)/pytest tests/e2e $(ARGS)
+
+fuzz: .venv/installed-fuzz  ## Each parser for 3 minutes; ARGS='flags --seconds 30' for less
+	$(BIN)/python -m fuzz $(ARGS)
 
 hardware: .venv/installed  ## Check against nvidia-smi on this machine's GPUs
 	$(BIN)/python -m hardware $(ARGS)
@@ -77,4 +80,8 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]'
+	touch $@ .venv/installed
+
+.venv/installed-fuzz: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q --disable-pip-version-check -e '.[fuzz]'
 	touch $@ .venv/installed
