@@ -9,6 +9,7 @@ from exporter.fields.xids import XIDS
 from exporter.health import dcgm
 from exporter.health.checks import CHECKS, judge
 from exporter.health.evidence import Evidence
+from exporter.health.verdict import Level, Verdict
 from exporter.health.vitals import Vitals
 from exporter.host.xid_lines import XidLine
 
@@ -180,6 +181,11 @@ def test_growth_is_forgotten_once_it_is_out_of_its_window():
     assert story.findings().keys() == {"pcie_replays", "nvlink_errors"}
     assert story.read(pcie_replays=99, link_replays=1).findings().keys() == {"nvlink_errors"}
     assert story.read(after=600, pcie_replays=99, link_replays=1).findings() == {}
+
+
+def test_a_check_that_dcgm_has_no_words_for_still_raises_a_watch():
+    [watch] = dcgm.watches({"new": Verdict(Level.WARN, "new")}, readable=False)
+    assert watch[:3] == ("ALL", 10, "DCGM_FR_UNKNOWN")
 
 
 def test_what_cannot_be_read_is_not_judged():

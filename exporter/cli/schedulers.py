@@ -11,17 +11,18 @@ from exporter.cli.flags import ServeFlags
 from exporter.errors import ConfigError
 from exporter.host.procfs import Procfs
 from exporter.workloads.containers import ContainerRuntime
-from exporter.workloads.http_api import PolledScheduler
+from exporter.workloads.http_api import Listing, PolledScheduler
 from exporter.workloads.model import ProcessOwners, Scheduler, Workload
 from exporter.workloads.nomad import NomadAgent
 from exporter.workloads.pod_processes import PodNamed
 from exporter.workloads.processes import Processes
+from exporter.workloads.source import Source
 
 _LONGEST_PERIOD = 15.0
 
 
 def schedulers(flags: ServeFlags) -> list[Scheduler]:
-    sources: list[NomadAgent | ContainerRuntime] = []
+    sources: list[Source[Listing]] = []
     if flags.nomad_address:
         sources.append(_nomad(flags.nomad_address))
     if flags.container_labels and not flags.kubernetes:

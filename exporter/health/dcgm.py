@@ -48,6 +48,7 @@ _WORDS = {
     "nvlink_error_rate": ("NVLINK", "NVLINK_CRC_ERROR_THRESHOLD"),
     "fabric": ("NVLINK", "FABRIC_PROBE_STATE"),
 }
+_NO_WORDS = ("ALL", "UNKNOWN")  # for a check that DCGM has no counterpart of
 
 
 class Watch(NamedTuple):
@@ -63,7 +64,7 @@ def watches(verdicts: Mapping[str, Verdict], *, readable: bool) -> Iterator[Watc
     found: dict[str, dict[Verdict, str]] = {}
     for check, verdict in verdicts.items():
         if verdict.level:
-            watch, code = _WORDS.get(verdict.reason, _WORDS[check])
+            watch, code = _WORDS.get(verdict.reason) or _WORDS.get(check, _NO_WORDS)
             found.setdefault(watch, {})[verdict] = code
     for name in WATCHES:
         worst = gravest(found.get(name, ())) or PASS
