@@ -162,7 +162,10 @@ def test_the_examples_do_what_they_say():
     assert operator.template["metadata"]["labels"]["app"] == "nvidia-dcgm-exporter"
     assert "priorityClassName" not in example("gke").pod
     assert example("k3s").pod["runtimeClassName"] == "nvidia"
-    assert example("per-pod-usage").pod["hostPID"] is True
+    usage = example("per-pod-usage")
+    assert usage.pod["hostPID"] is True
+    names = {"name": "container-names", "mountPath": "/var/log/containers", "readOnly": True}
+    assert names in usage.container["volumeMounts"], "or no process could be told to be a pod's"
     mig = example("mig")
     mounts = [mount["mountPath"] for mount in mig.container["volumeMounts"]]
     assert str(Path(mig.env["NVML_EXPORTER_RELEASE_FILE"]).parent) in mounts
@@ -191,7 +194,7 @@ def test_a_dcgm_exporter_values_file_keeps_its_meaning(migrated):
     assert migrated.container["livenessProbe"]["initialDelaySeconds"] == 45
     assert migrated.env["DCGM_EXPORTER_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX"] == "^app,team$"
     paths = {v["hostPath"]["path"] for v in migrated.pod["volumes"] if "hostPath" in v}
-    assert paths == {"/opt/bin", THEIRS["kubeletPath"]}
+    assert paths == {"/opt/bin", "/var/log/containers", THEIRS["kubeletPath"]}
 
     [endpoint] = migrated.one("ServiceMonitor")["spec"]["endpoints"]
     for key in ("interval", "scrapeTimeout", "honorLabels", "relabelings", "metricRelabelings"):

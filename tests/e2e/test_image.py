@@ -54,6 +54,15 @@ def helm(cluster, command, release, values):
     cluster.machine.run("helm", command, release, CHART, "--values=-", stdin=json.dumps(values))
 
 
+def simulating(node, *arguments):
+    return {
+        "arguments": ["-c", "500", *arguments],
+        "simulate": "/simulated/node.toml",
+        "extraHostVolumes": [{"name": "simulated", "hostPath": str(node.path.parent)}],
+        "extraVolumeMounts": [{"name": "simulated", "mountPath": "/simulated", "readOnly": True}],
+    }
+
+
 def await_pod(cluster, selector, but_not=None):
     """The ready pod with this label."""
 
@@ -104,12 +113,7 @@ def test_from_helm_install_to_an_alert_and_an_upgrade(
             labels for labels, _ in wait_for(lambda: server.query(expression), lambda: exporter.log)
         ]
 
-    values = {
-        "arguments": ["-c", "500"],
-        "simulate": "/simulated/node.toml",
-        "extraHostVolumes": [{"name": "simulated", "hostPath": str(node.path.parent)}],
-        "extraVolumeMounts": [{"name": "simulated", "mountPath": "/simulated", "readOnly": True}],
-    }
+    values = simulating(node)
     helm(cluster, "install", "gpus", values)
     first = await_pod(cluster, "app.kubernetes.io/instance=gpus")
     name, exporter = first["metadata"]["name"], exporter_in(cluster, first)
@@ -136,6 +140,16 @@ def test_from_helm_install_to_an_alert_and_an_upgrade(
     target = f'instance="{second["status"]["podIP"]}:9400"'
     seen(f'{POWER}{{{target},pod="train"}}')
     assert {labels["__name__"] for labels in seen(f'{{__name__=~"DCGM_.*",{target}}}')} == {POWER}
+
+
+def test_the_per_pod_example_knows_whose_a_process_is(cluster, namespace, node):
+    """Without capabilities or the API server. --procfs vouches for this machine's PID namespace."""
+    pid = cluster.pid(cluster.get("pod", "train", "ml"))
+    node.change_gpu(0, processes=[{"pid": pid, "sm": 40}])
+    example = yaml.safe_load((CHART / "examples/per-pod-usage.yaml").read_text())
+    helm(cluster, "install", "usage", example | simulating(node, "--procfs", "/proc"))
+    exporter = exporter_in(cluster, await_pod(cluster, "app.kubernetes.io/instance=usage"))
+    exporter.until(lambda page: page.value("nvml_workload_sm_utilization_ratio", **OWNER) == 0.4)
 
 
 def test_the_chart_needs_no_root_without_the_kubelets_socket(cluster, namespace):

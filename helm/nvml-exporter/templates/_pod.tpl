@@ -37,6 +37,13 @@ that is not ready holds up a rollout, and is the very one that has something to 
   hostPath:
     path: {{ .Values.kubeletPath | default (print .Values.kubeletRoot "/pod-resources" | clean) | quote }}
 {{- end }}
+{{- if .Values.hostPID }}
+# The names of these links say which pod a process is in, and /proc/1/root would take a capability.
+# The logs that they point at are not mounted.
+- name: container-names
+  mount: {mountPath: /var/log/containers}
+  hostPath: {path: /var/log/containers}
+{{- end }}
 {{- if .Values.releaseFile.enabled }}
 - name: release-file
   mount: {mountPath: /run/nvml-exporter}
