@@ -31,13 +31,13 @@ fuzz: .venv/installed-fuzz  ## Each parser for 3 minutes; ARGS='flags --seconds 
 hardware: .venv/installed  ## Check against nvidia-smi on this machine's GPUs
 	$(BIN)/python -m hardware $(ARGS)
 
-lint: .venv/installed-dev  ## ruff and strict mypy
+soak: .venv/installed-dev  ## Random faults, with every scrape checked
 	$(BIN)/python -m soak $(ARGS)
 
 soak-short: .venv/installed-dev  ## Each kind of fault once
 	$(BIN)/python -m soak --size short --seed 1 $(ARGS)
 
-lint: .venv/installed-dev
+lint: .venv/installed-dev  ## ruff and strict mypy
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
