@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
+from exporter.collect.states import NOT_FAULTS
 from exporter.workloads.ledger import LINGER_SECONDS
 from soak import values
 from soak.page import Page, Sample
@@ -64,9 +65,9 @@ def no_gap_on_a_well_gpu(page: Page, truth: Truth) -> Iterator[str]:
 
 
 def every_gap_is_explained(page: Page, truth: Truth) -> Iterator[str]:
-    for gpu in truth.gpus:
+    for gpu in truth.gpus if page.driver == "up" else ():
         named = {each.labels["field"] for each in page.of(gpu, "nvml_gpu_field_unavailable")}
-        if page.driver == "up" and (silent := set(page.lacking(gpu)) - named):
+        if page.state(gpu) not in NOT_FAULTS and (silent := set(page.lacking(gpu)) - named):
             yield f"GPU {gpu} ({page.state(gpu)}) lacks {sorted(silent)}, and no series says why"
 
 

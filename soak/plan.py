@@ -19,7 +19,7 @@ class Size(NamedTuple):
 
 
 SIZES = {
-    "full": Size(16, 5, True, driver_every=7, readings=100_000, faults=1000, minutes=60),
+    "full": Size(16, 4, True, driver_every=7, readings=100_000, faults=1000, minutes=60),
     "short": Size(6, 5, False, driver_every=1, readings=500, faults=len(KINDS), minutes=5),
 }
 

@@ -67,6 +67,8 @@ KINDS = {
     "slow_readers": Kind(clients.slow_readers, Takes.PORT),
     "half_open": Kind(clients.half_open, Takes.PORT),
     "release": Kind(driver.release, Takes.DRIVER),
+    "kill_while_starting": Kind(driver.kill_while_starting, Takes.DRIVER),
+    "leave_the_bus": Kind(driver.leave_the_bus, Takes.DRIVER),
     "library_absent": _upgrade("library_absent", "library_not_found"),
     "version_mismatch": _upgrade("version_mismatch", "version_mismatch"),
     "access_denied": _upgrade("denied", "no_permission"),

@@ -1,18 +1,48 @@
-"""Faults of the driver, which take every GPU with them."""
+"""Faults of the driver, and others that change what NVML sees as a whole."""
 
 import contextlib
 import random
 import time
 from collections.abc import Iterator
 
+import psutil
+
 from soak.rig import Rig
 from soak.tree import TEMPLATE
 from soak.truth import BreachError
 
 
-def release(rig: Rig, _gpu: int, dice: random.Random) -> None:
-    with rig.troubling(*rig.truth.gpus), _released(rig):
-        time.sleep(dice.uniform(0, 0.5))
+def release(rig: Rig, gpu: int, dice: random.Random) -> None:
+    """To reset a sick GPU."""
+    with rig.troubling(*rig.truth.gpus), contextlib.ExitStack() as fault:
+        fault.enter_context(rig.suffering(dice.choice(("err", "lost", "reset_required")), gpu=gpu))
+        rig.until(f"GPU {gpu} to fall ill", lambda page: page.state(gpu) != "ok")
+        with _released(rig):
+            fault.close()
+
+
+def kill_while_starting(rig: Rig, _gpu: int, dice: random.Random) -> None:
+    """Whichever of the template, discovery and half-made workers happen to be there."""
+    with rig.troubling(*rig.truth.gpus):
+        with _released(rig):
+            pass
+        killed = 0
+        while killed < 3:
+            time.sleep(dice.uniform(0.02, 0.15))
+            if children := rig.tree.root.children(recursive=True):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    dice.choice(children).kill()
+                    killed += 1
+
+
+def leave_the_bus(rig: Rig, gpu: int, dice: random.Random) -> None:
+    """The others' places in NVML's order shift, and they must not notice."""
+    kind = dice.choice(("unlisted", "off_bus", "passthrough"))
+    with rig.troubling(gpu), rig.suffering(kind, gpu=gpu):
+        rig.until(
+            f"NVML to count without GPU {gpu} ({kind})",
+            lambda page: page.value("nvml_gpus", source="nvml") == len(rig.truth.gpus) - 1,
+        )
 
 
 def bad_upgrade(kind: str, reason: str, rig: Rig, _gpu: int, _: random.Random) -> None:
