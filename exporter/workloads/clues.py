@@ -12,6 +12,8 @@ from exporter.workloads.model import Workload
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 CONTAINER_ID = r"[0-9a-f]{64}"
 NUMBER = r"[0-9]{1,10}"  # of a user or a job, which have 32 bits
+# How Nomad's docker driver names a container.
+NOMAD_CONTAINER = re.compile(rf"(?P<task>.+)-(?P<allocation>{UUID})")
 
 # All that is ever taken from a process's environment.
 VARIABLES = ("SLURM_JOB_ID", "NOMAD_ALLOC_ID", "NOMAD_JOB_ID", "NOMAD_NAMESPACE", "NOMAD_TASK_NAME")

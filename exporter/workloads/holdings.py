@@ -1,10 +1,9 @@
 """Put one slot's allocations and processes together. Pure."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping
 
 from exporter.workloads.activity import Activity
-from exporter.workloads.clues import UUID
+from exporter.workloads.clues import NOMAD_CONTAINER
 from exporter.workloads.model import Allocation, Holding, Workload
 
 Owners = Mapping[int, tuple[Workload, ...]]  # by PID
@@ -41,9 +40,8 @@ def combine(
 
 
 def _is_container_of(workload: Workload, tasks: Collection[str]) -> bool:
-    """Nomad's docker driver names a container after its task and allocation."""
-    found = workload.scheduler == "container" and re.fullmatch(rf"(.+)-{UUID}", workload.workload)
-    return bool(found and found[1] in tasks)
+    found = workload.scheduler == "container" and NOMAD_CONTAINER.fullmatch(workload.workload)
+    return bool(found and found["task"] in tasks)
 
 
 def _owner(candidates: tuple[Workload, ...], holders: Collection[Workload]) -> Workload | None:

@@ -10,13 +10,12 @@ from urllib.parse import quote
 import aiohttp
 
 from exporter.workloads import containers
-from exporter.workloads.clues import UUID, Clues, Named
+from exporter.workloads.clues import NOMAD_CONTAINER, UUID, Clues, Named
 from exporter.workloads.http_api import Listing, get, text
 from exporter.workloads.model import Allocation, Workload
 from exporter.workloads.source import SourceError
 
 _TASK_CGROUP = re.compile(rf"/(?P<allocation>{UUID})\.(?P<task>[^/]+?)(?:\.scope)?(?:/|$)")
-_CONTAINER_NAME = re.compile(rf"(?P<task>.+)-(?P<allocation>{UUID})")
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ class NomadTasks:
         container = self.container_named(container_id)
         if container is None:
             return self.by_environment(clues)
-        if not (found := _CONTAINER_NAME.fullmatch(container.workload)):
+        if not (found := NOMAD_CONTAINER.fullmatch(container.workload)):
             return None  # not Nomad's, whatever its environment claims
         if self.allocation_named(found["allocation"]):
             return self._task(clues, found["allocation"], found["task"])
