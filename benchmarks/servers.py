@@ -58,6 +58,8 @@ class Server:
                 if self.scrape().count(f"\n{start}".encode()) >= count:
                     return self.age
             except ConnectionError:
+                if self._root.status() == psutil.STATUS_ZOMBIE:
+                    raise RuntimeError(f"the server for {self.url} has exited") from None
                 self._connection.close()
             time.sleep(0.02)
         raise TimeoutError(f"{self.url} never had {count} lines of {start}")

@@ -78,10 +78,10 @@ class _Exporter:
 
     def facts(self) -> Facts:
         snapshot = self._collector.snapshot()
+        tracker, cluster, accounting = self._owners
+        report = tracker.report(snapshot) if tracker else None
         if not self._live.known:
             snapshot = replace(snapshot, ready=False)
-        tracker, cluster, accounting = self._owners
-        report = tracker.report(self._collector.snapshot()) if tracker else None
         return Facts(
             plan=self._live.plan,
             snapshot=snapshot,
@@ -126,7 +126,11 @@ class _Exporter:
 
 def _up_for_all(*users: Mapping[str, bool]) -> dict[str, bool]:
     """Several parts use the Kubernetes API, and it may refuse only one of them."""
-    return {name: all(user.get(name, True) for user in users) for user in users for name in user}
+    found: dict[str, bool] = {}
+    for user in users:
+        for name, up in user.items():
+            found[name] = up and found.get(name, True)
+    return found
 
 
 def _web_options(flags: ServeFlags) -> WebOptions:

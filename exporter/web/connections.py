@@ -73,11 +73,22 @@ class Connection(asyncio.Protocol):
 
     def _enter(self, phase: str, seconds: float) -> None:
         self._phase, self.since = phase, time.monotonic()
+        self._due = self.since + seconds
+        # A timer that rings early is set again, which is cheaper than three new ones a request.
+        if self._deadline is None or self._deadline.when() > self._due:
+            self._set_timer()
+
+    def _set_timer(self) -> None:
         if self._deadline:
             self._deadline.cancel()
         if self._socket.fileno() >= 0:
-            loop = asyncio.get_running_loop()
-            self._deadline = loop.call_later(seconds, self.drop, f"it was {phase} for too long")
+            self._deadline = asyncio.get_running_loop().call_at(self._due, self._ring, self._due)
+
+    def _ring(self, set_for: float) -> None:
+        if self._due > set_for:
+            self._set_timer()
+        else:
+            self.drop(f"it was {self._phase} for too long")
 
     def _leave_pool(self) -> None:
         self._pool.connections.discard(self)

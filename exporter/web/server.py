@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Self, cast
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from exporter.metrics.page import Page
 from exporter.web import listeners, routes
@@ -25,6 +24,8 @@ class Server:
 
     def __init__(self, options: WebOptions) -> None:
         self._options = options
+        self._routes: dict[str, routes.Route] = {}
+        self._scrapes = 0  # being sent now
         self._guard: Guard | None = None
         if options.config_file:
             from exporter.web import guard  # YAML and bcrypt cost memory that others need not pay
@@ -41,23 +42,20 @@ class Server:
 
     @contextlib.asynccontextmanager
     async def serving(self, page: Page) -> AsyncIterator[None]:
-        app = routes.application(page, self._options.max_concurrent_scrapes)
-        app.middlewares.append(self._answer)
-        if self._guard:
-            app.on_response_prepare.append(self._guard.add_headers)
-        runner = web.AppRunner(
-            app,
+        self._routes = routes.table(page)
+        # Without an Application, whose router and middlewares cost more than the answer.
+        http = web.Server(
+            self._answer,
             access_log=None,
             logger=_protocol_log(),
             auto_decompress=False,
             handler_cancellation=True,
-            shutdown_timeout=0.5,
         )
+        runner = web.ServerRunner(http, shutdown_timeout=0.5)
         await runner.setup()
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(runner.cleanup)
-            assert runner.server
-            pool = Pool(self._options, runner.server, self._guard.tls if self._guard else None)
+            pool = Pool(self._options, http, self._guard.tls if self._guard else None)
             stack.callback(pool.close)
             if self._guard:
                 stack.callback(asyncio.create_task(self._guard.follow(pool.renew)).cancel)
@@ -67,31 +65,45 @@ class Server:
                 log.info("Listening on %s", listeners.url(listener, scheme))
             yield
 
-    @web.middleware
-    async def _answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def _answer(self, request: web.BaseRequest) -> web.Response:
         """Send the response here, not after returning, so that the write deadline covers it."""
-        if request.transport is None or request.transport.is_closing():
+        transport = request.transport
+        if transport is None or transport.is_closing():
             raise ConnectionResetError
-        connection = cast(Connection, request.transport.get_protocol())
+        connection = cast(Connection, transport.get_protocol())
         connection.answering()
+        response = await self._respond(request, connection.peer)
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        if self._guard:
+            await self._guard.add_headers(request, response)
+        is_scrape = request.path == routes.METRICS and response.status == 200
+        self._scrapes += is_scrape
         try:
-            if self._guard:
-                await self._guard.admit(request, connection.peer)
-            response = await handler(request)
-        except web.HTTPException as refusal:
-            response = web.Response(
-                status=refusal.status, text=refusal.text, headers=refusal.headers
-            )
-        except ConnectionError:
-            raise
-        except Exception:
-            log.exception("Cannot answer %s", request.path)
-            response = web.Response(status=500, text="internal error; see the exporter's log")
-        await routes.send(request, response)
+            await response.prepare(request)
+            await response.write_eof()  # once the client has taken all but what the buffers hold
+        finally:
+            self._scrapes -= is_scrape
         if connection.retiring:
             response.force_close()
         connection.answered()
         return response
+
+    async def _respond(self, request: web.BaseRequest, peer: str) -> web.Response:
+        limit = self._options.max_concurrent_scrapes
+        try:
+            if self._guard:
+                await self._guard.admit(request, peer)
+            if not (route := self._routes.get(request.path)):
+                raise web.HTTPNotFound
+            if 0 < limit <= self._scrapes and request.path == routes.METRICS:
+                text = f"already serving {limit} scrapes, which is the limit"
+                return web.Response(status=503, text=text)
+            return route(request)
+        except web.HTTPException as refusal:
+            return web.Response(status=refusal.status, text=refusal.text, headers=refusal.headers)
+        except Exception:
+            log.exception("Cannot answer %s", request.path)
+            return web.Response(status=500, text="internal error; see the exporter's log")
 
 
 def _protocol_log() -> logging.Logger:
