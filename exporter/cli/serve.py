@@ -100,9 +100,9 @@ class _Exporter:
         )
 
     async def _measure_usage(self) -> None:
-        pause = 1.0
+        meter, pause = usage.Meter(), 1.0
         while True:
-            self._usage = await in_thread(usage.measure, self._collector.pids, self._usage)
+            self._usage = await in_thread(meter.measure, self._collector.pids)
             await asyncio.sleep(pause)
             pause = min(2 * pause, _USAGE_SECONDS)  # often at first, while the tree grows
 

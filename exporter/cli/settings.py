@@ -62,4 +62,4 @@ def _local(flags: ServeFlags, counters: Path | Plan | None, warnings: list[str])
     path = files.locate(counters or files.DEFAULT)
     if counters and path != counters:
         warnings.append(f"{counters} does not exist; using the built-in file of that name")
-    return files.from_path(path, min(flags.collect_interval, _LONGEST_FILE_PERIOD))
+    return files.from_path(path, min(5 * flags.collect_interval, _LONGEST_FILE_PERIOD))

@@ -51,10 +51,9 @@ class Census:
         self.uncounted = [self._record(bus_id, status) for bus_id, status in found.items()]
 
     def _evident(self) -> Iterator[tuple[str | None, Status]]:
-        for bus_id in sorted(self._ever_bound | self._bus.keys()):
+        counted = {gpu.bus_id for gpu in self._roster}
+        for bus_id in sorted((self._ever_bound | self._bus.keys()) - counted):
             pci = self._bus.get(bus_id)
-            if self._roster.has(bus_id):
-                continue
             if pci is None:
                 yield bus_id, Status(State.MISSING, "it was on the PCI bus, and is gone")
             elif pci.is_passed_through:  # first, since its guest may have powered it down

@@ -1,7 +1,8 @@
 """The collector loop.
 
 Children's reports only record facts. Every decision is made in `_step`, which runs after any
-report and on a timer, and looks at how things stand rather than at what just happened.
+report and on a timer, and looks at how things stand rather than at what just happened. While all
+is calm, the timer only checks that it still is.
 """
 
 import asyncio
@@ -11,15 +12,15 @@ import math
 import os
 import time
 from collections.abc import Awaitable, Iterable
-from dataclasses import replace
 
 from exporter.collect import condition
+from exporter.collect.alarm import Alarm
 from exporter.collect.census import Census
 from exporter.collect.discovery import Discovery
 from exporter.collect.driver import Driver
-from exporter.collect.journal import Journal
 from exporter.collect.kernel_watch import KernelWatch
 from exporter.collect.nursery import Nursery
+from exporter.collect.publisher import Publisher
 from exporter.collect.roster import Roster
 from exporter.collect.settings import CollectSettings
 from exporter.collect.snapshot import Snapshot
@@ -38,6 +39,8 @@ from exporter.threads import in_thread
 log = logging.getLogger(__name__)
 
 _BUS_SCAN_SECONDS = 10.0
+_CALM_SECONDS = 10.0  # between whole steps, when nothing calls for one
+_JUDGED_SECONDS = 1.0  # windows slide and warnings lapse, so no older snapshot is handed out
 _LINE_LAG_SECONDS = 0.5
 _STEADY_SECONDS = 60.0  # a driver that works this long earns a fresh back-off
 _ALWAYS = (Own.XID_WATCH, *condition.SOURCES, *vitals.SOURCES)
@@ -53,19 +56,18 @@ class Collector:
         sources: Iterable[Source],
     ) -> None:
         self._machine, self._settings, self._timing = machine, settings, settings.timing
-        self._wake = asyncio.Event()
-        self._nursery = Nursery(backend, self._timing, self._wake.set)
+        self._alarm = Alarm()
+        self._nursery = Nursery(backend, self._timing, self._alarm.news)
         self._roster = Roster(self._timing, settings.devices)
         self._census = Census(self._roster, self._timing, settings.expected)
         self._stalls = Stalls(self._timing)
         self._driver = Driver(self._roster, self._stalls, machine)
         self._discovery = Discovery(self._nursery, self._discovered, self._driver.failed)
         self._kernel = KernelWatch(settings.kernel_log, required=settings.kernel_log_required)
-        self._journal = Journal()
+        self._publisher = Publisher(self._driver, self._roster, self._census, self._kernel)
         self._releasing = False
         self._faulty_at = self._epoch = time.monotonic()
-        self._snapshot, self._expires = Snapshot(self._driver.fault), math.inf
-        self._changed = asyncio.Event()
+        self._expires, self._calm_until = math.inf, 0.0
         self.read(sources)
 
     @property
@@ -76,33 +78,33 @@ class Collector:
         """From the next reading on, which is taken at once. No worker is restarted."""
         wanted = tuple(dict.fromkeys((*_ALWAYS, *self._settings.also_read, *sources)))
         self._order = Order(wanted, tuple(s for s in wanted if s in _PER_INSTANCE), None)
-        self._wake.set()
+        self._alarm.news()
 
     def snapshot(self) -> Snapshot:
         """The same object for as long as nothing changes, and never one with stale values."""
         if (now := time.monotonic()) >= self._expires:
+            before = self._publisher.snapshot
             self._judge(now)
-        return self._snapshot
+            if self._publisher.snapshot is not before:
+                self._alarm.news()
+        return self._publisher.snapshot
 
     def change(self) -> Awaitable[object]:
         """Done once the snapshot is another than it is now."""
-        return self._changed.wait()
+        return self._publisher.change()
 
     async def run(self, guard: Guard | None = None) -> None:
         """Until cancelled, and then until the children are gone or given up on."""
-        loop = asyncio.get_running_loop()
         watching = asyncio.create_task(self._watch_bus(scanned := asyncio.Event()))
         try:
             # A device that is being reset can hold up a scan, but must not hold up the start.
             await asyncio.wait([asyncio.create_task(scanned.wait())], timeout=1.0)
+            again = 0.0
             while True:
-                self._wake.clear()
+                news = await self._alarm.sleep(again)
                 again = (now := time.monotonic()) + self._timing.tick
                 with guard or contextlib.nullcontext():
-                    again = self._step(now)
-                timer = loop.call_at(again, self._wake.set)
-                await self._wake.wait()
-                timer.cancel()
+                    again = self._turn(now, news=news)
         finally:
             watching.cancel()
             await self._nursery.close()
@@ -112,7 +114,7 @@ class Collector:
             if (bus := await in_thread(self._machine.pci_gpus)) != self._driver.bus:
                 self._bus_changed(bus, first=not scanned.is_set())
             scanned.set()
-            await asyncio.sleep(min(_BUS_SCAN_SECONDS, max(1.0, self._timing.interval)))
+            await asyncio.sleep(min(_BUS_SCAN_SECONDS, max(1.0, 5 * self._timing.interval)))
 
     def _bus_changed(self, bus: tuple[PciGpu, ...] | None, *, first: bool) -> None:
         self._driver.bus = bus
@@ -121,15 +123,44 @@ class Collector:
             self._roster.in_doubt = True
             self._discovery.hurry()
             self._show_bus(changed=True)
-        self._wake.set()
+        self._alarm.news()
 
     def _show_bus(self, *, changed: bool) -> None:
         by_address = {pci.bus_id: pci for pci in self._driver.bus or ()}
         for gpu in self._roster:
             gpu.note_bus(by_address.get(gpu.bus_id or ""), changed=changed)
 
-    def _step(self, now: float) -> float:
+    def _turn(self, now: float, *, news: bool) -> float:
         """Returns when to look again, should nothing happen before."""
+        if news or now >= self._calm_until or self._is_stirred(now):
+            self._calm_until = 0.0
+            self._step(now)
+            if self._is_calm():
+                self._calm_until = now + _CALM_SECONDS
+        elif now >= self._next_reading():
+            self._ask_for_readings(now)
+        pause = self._timing.calm_tick if self._calm_until else self._timing.tick
+        return min(now + pause, self._next_reading())
+
+    def _next_reading(self) -> float:
+        return min([gpu.read_at for gpu in self._roster if gpu.idle], default=math.inf)
+
+    def _is_calm(self) -> bool:
+        """No time limit, back-off or log line is being waited for."""
+        waiting = self._discovery.child or self._roster.in_doubt or self._publisher.journal.settling
+        reading = self._roster.workers and not (self._driver.fault or self._releasing)
+        return bool(reading) and not waiting and all(gpu.calm for gpu in self._roster)
+
+    def _is_stirred(self, now: float) -> bool:
+        """Looks at what changes without telling us."""
+        slow = any(worker.waiting(now) for worker in self._roster.workers)
+        return slow or self._is_asked_to_release() or self._kernel.look()
+
+    def _is_asked_to_release(self) -> bool:
+        path = self._settings.release_file
+        return path is not None and os.path.lexists(path)
+
+    def _step(self, now: float) -> None:
         self._follow_release_file()
         self._judge(now)
         hung = self._driver.is_(DriverError.HUNG)
@@ -140,11 +171,9 @@ class Collector:
             if self._driver.fault is None or self._roster.workers:  # else discovery tries for all
                 self._start_workers(now)
             self._ask_for_readings(now)
-        return min([now + self._timing.tick, *(g.read_at for g in self._roster if g.idle)])
 
     def _follow_release_file(self) -> None:
-        path, was_releasing = self._settings.release_file, self._releasing
-        self._releasing = path is not None and os.path.lexists(path)
+        was_releasing, self._releasing = self._releasing, self._is_asked_to_release()
         if self._releasing:
             for child in self._nursery.children:
                 if not child.dismissed:
@@ -169,7 +198,8 @@ class Collector:
         if not self._driver.is_(DriverError.STARTING):
             self._census.take(driver_up=not self._driver.fault and not self._discovery.counting)
         self._enter_xids(now)
-        self._publish(now)
+        self._publisher.publish(now)
+        self._expires = min([now + _JUDGED_SECONDS, *(gpu.expires for gpu in self._roster)])
 
     def _enter_xids(self, now: float) -> None:
         """The log first: the driver writes its line before the event, and the line says more."""
@@ -185,35 +215,6 @@ class Collector:
                 gpu.record.history.xids.note_event(event.code, event.instance, now)
                 if describe(event.code).severity == "critical":
                     gpu.read_at = min(gpu.read_at, now + self._timing.follow_up)
-
-    def _publish(self, now: float) -> None:
-        fault, bus = self._driver.fault, self._driver.bus
-        context = {"driver_hung": self._driver.all_stalled, "kernel_log": self._kernel.up}
-        counts = {
-            "pci": None if bus is None else len(bus),
-            "nvml": None if fault else self._roster.counted,
-            "expected": self._census.expected,
-        }
-        attempted = self._roster.tried and not self._driver.is_(DriverError.STARTING)
-        snapshot = Snapshot(
-            fault=fault,
-            gpus=tuple(
-                gpu.record.snapshot(now, restarts=max(0, gpu.starts - 1), **context)
-                for gpu in self._roster
-            ),
-            uncounted=tuple(
-                r.snapshot(now, restarts=None, **context) for r in self._census.uncounted
-            ),
-            counts={layer: count for layer, count in counts.items() if count is not None},
-            sources=self._kernel.sources,
-            ready=self._snapshot.ready or attempted,
-        )
-        snapshot = replace(snapshot, events=self._journal.note(snapshot, now))
-        if snapshot != self._snapshot:
-            self._snapshot = snapshot
-            self._changed.set()
-            self._changed = asyncio.Event()
-        self._expires = min((gpu.expires for gpu in self._roster), default=math.inf)
 
     def _discover(self, now: float) -> None:
         workers = self._roster.workers

@@ -73,6 +73,14 @@ class Gpu:
         return self.worker is not None and not self.worker.busy
 
     @property
+    def calm(self) -> bool:
+        """It needs nothing but its next reading."""
+        if self.worker is None:
+            return self.state is State.PASSTHROUGH
+        answering = self.state in (State.OK, State.DEGRADED) and not self.worker.dismissed
+        return answering and not self.events and self._renew_at == math.inf
+
+    @property
     def between_workers(self) -> bool:
         """We ended its last worker ourselves, so it says nothing about the driver."""
         ended = self.worker is None and not (self.failure or self.displaced)

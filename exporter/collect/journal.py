@@ -38,17 +38,21 @@ class Journal:
         self._driver: DriverError | None = DriverError.STARTING
         self._told: dict[Hashable, _Told] = {}
         self._events: tuple[Event, ...] = ()
+        self.settling = False  # a line may be due in a moment, with no further change
 
     def note(self, snapshot: Snapshot, now: float) -> tuple[Event, ...]:
         """Log what has changed. Returns the latest lines."""
         self._note_driver(snapshot)
+        self.settling = False
         for gpu in snapshot.every_gpu:
             counted = gpu.identity.number is not None
             key = gpu.identity.key
             told = self._told.get(key) or self._told.setdefault(key, _Told())
             if (situation := (gpu.status.state, snapshot.fault is None)) != told.situation:
                 told.situation, told.since = situation, now
-            if (snapshot.fault is None or not counted) and now - told.since >= _SETTLE_SECONDS:
+            if now - told.since < _SETTLE_SECONDS:
+                self.settling = True
+            elif snapshot.fault is None or not counted:
                 self._note_state(gpu, told)
             self._note_xids(gpu, told, now)
             self._note_health(gpu, told)

@@ -21,6 +21,7 @@ class KernelWatch:
         self._required, self._complained = required, False
         self._old: dict[XidLine, None] = {}
         self._new: deque[XidLine] = deque(maxlen=_MOST_UNCLAIMED)
+        self._arrived: list[XidLine] = []
         self._doubtful = False  # whether those may have waited through such a time
         self._claimants: set[str | None] = set()
 
@@ -32,10 +33,17 @@ class KernelWatch:
     def sources(self) -> dict[str, bool]:
         return {"kernel_log": self.up} if self._log else {}
 
+    def look(self) -> bool:
+        """Whether there are lines to deliver, or the log has come up or gone down."""
+        was_up = self.up
+        self._arrived += self._read()
+        return bool(self._arrived) or self.up != was_up
+
     def deliver(self, records: Iterable[Record], now: float, *, detached: bool) -> None:
         """`detached` while the driver is down or released: a reset could pass unseen."""
         self._doubtful |= detached
-        arrived = self._read()
+        self.look()
+        arrived, self._arrived = self._arrived, []
         owners = {record.identity.bus_id: record.history.xids for record in records}
         if not arrived and owners.keys() == self._claimants:
             return

@@ -12,16 +12,18 @@ from collections.abc import Callable
 from exporter.collect.child import Child, Exited
 from exporter.collect.timing import Timing
 from exporter.nvml import messages, prctl
-from exporter.nvml.messages import Attend, Backend, Discover, Report, Started
+from exporter.nvml.messages import Attend, Backend, Discover, Reading, Report, Started
 
 log = logging.getLogger(__name__)
 
+_GATHER_SECONDS = 0.05  # so that a round of readings is usually published once
 _GRACE_SECONDS = 2.0  # to shut NVML down
 _DYING_SECONDS = 0.5  # for SIGKILL to work, if it is going to
 
 
 class Nursery:
-    def __init__(self, backend: Backend, timing: Timing, changed: Callable[[], None]) -> None:
+    def __init__(self, backend: Backend, timing: Timing, changed: Callable[[float], None]) -> None:
+        """`changed` is told of each report, and how many seconds that can wait."""
         self._backend, self._timing, self._changed = backend, timing, changed
         self._template: tuple[int, socket.socket] | None = None
         self._children: list[Child] = []
@@ -47,7 +49,8 @@ class Nursery:
                 self._trimming = report.trimming
                 log.info("--trim-memory %s", report.trimming)
             listener(report)
-            self._changed()
+            more_to_come = isinstance(report, Reading) and any(c.busy for c in self.children)
+            self._changed(_GATHER_SECONDS if more_to_come else 0.0)
 
         child = Child(self._timing, hear)
         self._children.append(child)

@@ -24,8 +24,13 @@ class Timing:
 
     @property
     def tick(self) -> float:
-        """Between looks at the workers when nothing else is happening."""
+        """Between looks at the workers while something is being waited for."""
         return min(max(self.read_timeout / 10, 0.02), 0.5)
+
+    @property
+    def calm_tick(self) -> float:
+        """The same while all is well. Waking up is most of what an idle exporter costs."""
+        return 2 * self.tick
 
 
 class Backoff:

@@ -2,12 +2,14 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-_PSS = re.compile(r"^Pss:\s+(\d+) kB", re.MULTILINE)
+_PSS = re.compile(rb"^Pss:\s+(\d+) kB", re.MULTILINE)
 _CPU_TIMES = slice(11, 15)  # of /proc/PID/stat after the name: its own, and its reaped children's
+_WEIGH_SECONDS = 120.0  # for PSS the kernel visits every page, which costs as much as a reading
 
 
 class Usage(NamedTuple):
@@ -16,27 +18,36 @@ class Usage(NamedTuple):
     processes: int
 
 
-def measure(children: Iterable[int], earlier: Usage | None) -> Usage:
-    """May block on a stuck child, so keep it off the event loop."""
-    # Ourselves first: a child reaped meanwhile is then missed once, never counted twice.
-    found = list(filter(None, map(_one, ("self", *map(str, children)))))
-    sizes = [usage.memory_bytes for usage in found if usage.memory_bytes is not None]
-    cpu_seconds = round(sum(usage.cpu_seconds for usage in found), 2)
-    return Usage(
-        max(cpu_seconds, earlier.cpu_seconds if earlier else 0.0),
-        sum(sizes) if sizes else None,
-        len(found),
-    )
+class Meter:
+    def __init__(self) -> None:
+        self._last = Usage(0.0, None, 0)
+        self._pids: list[int | str] = []
+        self._changed_at = self._weighed_at = 0.0
+
+    def measure(self, children: Iterable[int]) -> Usage:
+        """May block on a stuck child, so keep it off the event loop."""
+        # Ourselves first: a child reaped meanwhile is then missed once, never counted twice.
+        pids: list[int | str] = ["self", *children]
+        if pids != self._pids:
+            self._pids, self._changed_at = pids, time.monotonic()
+        stats = list(filter(None, (_read(pid, "stat") for pid in pids)))
+        ticks = sum(sum(map(int, stat.rpartition(b")")[2].split()[_CPU_TIMES])) for stat in stats)
+        seconds = max(round(ticks / os.sysconf("SC_CLK_TCK"), 2), self._last.cpu_seconds)
+        self._last = Usage(seconds, self._memory(), len(stats))
+        return self._last
+
+    def _memory(self) -> int | None:
+        """Weighed often while the processes are new, and so still growing."""
+        now = time.monotonic()
+        if now - self._weighed_at < min(self._weighed_at - self._changed_at, _WEIGH_SECONDS):
+            return self._last.memory_bytes
+        self._weighed_at = now
+        found = (_PSS.search(_read(pid, "smaps_rollup")) for pid in self._pids)
+        return sum(int(pss[1]) * 1024 for pss in found if pss) or None
 
 
-def _one(pid: str) -> Usage | None:
+def _read(pid: int | str, name: str) -> bytes:
     try:
-        stat = Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()
+        return Path(f"/proc/{pid}/{name}").read_bytes()
     except OSError:
-        return None
-    try:
-        pss = _PSS.search(Path("/proc", pid, "smaps_rollup").read_text())
-    except OSError:
-        pss = None
-    ticks = sum(map(int, stat[_CPU_TIMES]))
-    return Usage(ticks / os.sysconf("SC_CLK_TCK"), int(pss[1]) * 1024 if pss else None, 1)
+        return b""

@@ -14,7 +14,7 @@ from exporter.web.connections import Connection, Pool
 from exporter.web.options import WebOptions
 
 if TYPE_CHECKING:
-    from exporter.web.guard import Guard
+    from exporter.web.gate import Gate
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +26,11 @@ class Server:
         self._options = options
         self._routes: dict[str, routes.Route] = {}
         self._scrapes = 0  # being sent now
-        self._guard: Guard | None = None
+        self._gate: Gate | None = None
         if options.config_file:
-            from exporter.web import guard  # YAML and bcrypt cost memory that others need not pay
+            from exporter.web import gate  # YAML and bcrypt cost memory that others need not pay
 
-            self._guard = guard.Guard(options.config_file)
+            self._gate = gate.Gate(options.config_file)
         self._listeners = listeners.open_all(options)
 
     def __enter__(self) -> Self:
@@ -55,10 +55,10 @@ class Server:
         await runner.setup()
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(runner.cleanup)
-            pool = Pool(self._options, http, self._guard.tls if self._guard else None)
+            pool = Pool(self._options, http, self._gate.tls if self._gate else None)
             stack.callback(pool.close)
-            if self._guard:
-                stack.callback(asyncio.create_task(self._guard.follow(pool.renew)).cancel)
+            if self._gate:
+                stack.callback(asyncio.create_task(self._gate.follow(pool.renew)).cancel)
             for listener in self._listeners:
                 pool.accept_from(listener)
                 scheme = "https" if pool.tls else "http"
@@ -74,8 +74,8 @@ class Server:
         connection.answering()
         response = await self._respond(request, connection.peer)
         response.headers["X-Content-Type-Options"] = "nosniff"
-        if self._guard:
-            await self._guard.add_headers(request, response)
+        if self._gate:
+            response.headers.update(self._gate.headers)
         is_scrape = request.path == routes.METRICS and response.status == 200
         self._scrapes += is_scrape
         try:
@@ -91,8 +91,8 @@ class Server:
     async def _respond(self, request: web.BaseRequest, peer: str) -> web.Response:
         limit = self._options.max_concurrent_scrapes
         try:
-            if self._guard:
-                await self._guard.admit(request, peer)
+            if self._gate:
+                await self._gate.admit(request, peer)
             if not (route := self._routes.get(request.path)):
                 raise web.HTTPNotFound
             if 0 < limit <= self._scrapes and request.path == routes.METRICS:

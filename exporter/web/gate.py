@@ -46,7 +46,7 @@ class _Rules:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-class Guard:
+class Gate:
     """Raises ConfigError if the file cannot be enforced as written."""
 
     def __init__(self, path: Path) -> None:
@@ -59,7 +59,7 @@ class Guard:
     def tls(self) -> Tls | None:
         return self._rules.tls
 
-    async def admit(self, request: web.Request, peer: str) -> None:
+    async def admit(self, request: web.BaseRequest, peer: str) -> None:
         """Raises the response to a request that may not pass."""
         limit, users = self._rules.limit, self._rules.users
         if limit and not limit.allow(time.monotonic()):
@@ -67,8 +67,10 @@ class Guard:
         if users and not await users.admit(request.headers.get(hdrs.AUTHORIZATION, ""), peer):
             raise web.HTTPUnauthorized(headers={hdrs.WWW_AUTHENTICATE: "Basic"})
 
-    async def add_headers(self, _: web.Request, response: web.StreamResponse) -> None:
-        response.headers.update(self._rules.headers)
+    @property
+    def headers(self) -> Mapping[str, str]:
+        """For every response."""
+        return self._rules.headers
 
     async def follow(self, changed: Callable[[Tls | None], None]) -> None:
         while True:
