@@ -49,12 +49,13 @@ def column(size: Size) -> dict[str, str]:
                 first = server.await_lines("DCGM_FI_DEV_GPU_TEMP{", size.pods or size.gpus)
                 time.sleep(5)
                 series, memory = measures.series(server), server.pss_mib()
-                cpu = [measures.cpu_ms_a_collection(server, INTERVAL, 5) for _ in range(3)]
+                runs = (measures.cpu_ms_a_collection(server, INTERVAL, 5) for _ in range(3))
+                cpu = statistics.median(runs)
                 return {
                     "Series": f"{series:,}",
                     "Start to first values, s": f"{first:.2f}",
-                    "CPU a collection with one scrape, ms": f"{statistics.median(cpu):.1f}",
-                    "The same for 1,000 series, ms": f"{1000 * statistics.median(cpu) / series:.1f}",
+                    "CPU a collection with one scrape, ms": f"{cpu:.1f}",
+                    "The same for 1,000 series, ms": f"{1000 * cpu / series:.1f}",
                     "Memory (PSS), MiB": f"{memory:.0f}",
                 }
         finally:

@@ -10,10 +10,10 @@ import bcrypt
 import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
-from exporter.web.gate import Gate, RateLimit
 
 from exporter.errors import ConfigError
 from exporter.web.auth import Users
+from exporter.web.gate import Gate, RateLimit
 from tests.harness import assert_one_line_error, replace_file, run, wait_for
 from tests.web import (
     ask,
