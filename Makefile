@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help demo run image test e2e soak soak-short hardware fuzz lint format golden fields dashboards pins proto clean
+.PHONY: help demo run image test e2e bench soak soak-short hardware fuzz lint format golden fields dashboards pins proto clean
 
 help:  ## This list. ARGS='...' adds flags to a target's command
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -27,6 +27,12 @@ e2e: .venv/installed-dev  ## Against real servers. Needs root, apt, micromamba a
 
 fuzz: .venv/installed-fuzz  ## Each parser for 3 minutes; ARGS='flags --seconds 30' for less
 	$(BIN)/python -m fuzz $(ARGS)
+
+bench: .venv/installed-dev build/peer/installed  ## Beside nvitop-exporter. Needs wrk and nginx
+	@hash wrk nginx
+	$(BIN)/python -m benchmarks.side_by_side
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.xid_latency
 
 hardware: .venv/installed  ## Check against nvidia-smi on this machine's GPUs
 	$(BIN)/python -m hardware $(ARGS)
@@ -70,6 +76,11 @@ proto:
 
 clean:
 	rm -rf .venv build dist
+
+build/peer/installed:
+	$(PYTHON) -m venv build/peer
+	build/peer/bin/pip install -q --disable-pip-version-check nvitop-exporter==1.7.2
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

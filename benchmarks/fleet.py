@@ -12,6 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -27,11 +28,14 @@ from tests.kubelet import Kubelet, pod
 RULES = ROOT / "helm/nvml-exporter/files/rules.yml"
 GPUS, RUNS = 8, 3
 
+Ask = Callable[[], object]
+
 
 @contextlib.contextmanager
-def serving(directory, node, *flags):
-    flags = ["-a", "127.0.0.1:0", "-c", 500, "--simulate", node, *flags]
-    exporter = Exporter(directory / "log", flags)
+def serving(directory: Path, node: Node | str, *flags: object) -> Iterator[Exporter]:
+    exporter = Exporter(
+        directory / "log", ["-a", "127.0.0.1:0", "-c", 500, "--simulate", node, *flags]
+    )
     try:
         exporter.await_port()
         exporter.settled()
@@ -41,7 +45,7 @@ def serving(directory, node, *flags):
         exporter.stop()
 
 
-def count(directory, title, node, *flags):
+def count(directory: Path, title: str, node: Node | str, *flags: object) -> None:
     with serving(directory, node, *flags) as exporter:
         page = exporter.scrape()
     series = sum(map(len, page.samples.values()))
@@ -49,7 +53,7 @@ def count(directory, title, node, *flags):
     print(f"{title}: {series} series, {series / GPUS:.1f} a GPU, {own / GPUS:.1f} of them nvml_*")
 
 
-def series(directory):
+def series(directory: Path) -> None:
     node = Node(directory / "node.toml", GPUS)
     for counters in sorted((ROOT / "counters").glob("*.csv")):
         count(directory, counters.name, node, "-f", counters)
@@ -75,7 +79,7 @@ def series(directory):
     count(directory, "seven MIG instances in each GPU", node)
 
 
-def shipped(server, seconds, interval):
+def shipped(server: Prometheus, seconds: int, interval: int) -> Iterator[tuple[str, str, Ask]]:
     """Each query's group, its title, and how to run it."""
     for query in grafana.queries():
         ask = partial(query.ask, server, seconds, 4 * interval, instance="node-0")
@@ -86,20 +90,20 @@ def shipped(server, seconds, interval):
             yield "rules", rule.get("alert") or rule["record"], ask
 
 
-def milliseconds(ask):
+def milliseconds(ask: Ask) -> float:
     began = time.perf_counter()
     ask()
     return 1000 * (time.perf_counter() - began)
 
 
-def report(server, seconds, interval):
+def report(server: Prometheus, seconds: int, interval: int) -> None:
     [(_, gpus)] = server.query("count(nvml_gpu_state)")
     [(_, samples)] = server.query("avg(count_over_time(nvml_driver_up[1d]))")
     stored = server.api("status/tsdb")["headStats"]["numSeries"]
     print(f"{gpus:.0f} GPUs in {stored} series of {samples:.0f} samples")
     print(f"Prometheus {server.api('status/buildinfo')['version']}", end=", ")
     print(f"RSS {psutil.Process(server.process.pid).memory_info().rss / 2**20:.0f} MiB")
-    groups = {}
+    groups: dict[str, list[float]] = {}
     for group, title, ask in shipped(server, seconds, interval):
         groups.setdefault(group, []).append(
             median := statistics.median(milliseconds(ask) for _ in range(RUNS))
@@ -110,7 +114,7 @@ def report(server, seconds, interval):
     print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 
-def queries(directory, nodes=125, seconds=90, interval=1):
+def queries(directory: Path, nodes: int = 125, seconds: int = 90, interval: int = 1) -> None:
     """One demo node is scraped under many names, and often, to gather history quickly."""
     with serving(directory, "demo", "--workloads") as exporter:
         address = exporter.url.removeprefix("http://")
@@ -129,8 +133,9 @@ def queries(directory, nodes=125, seconds=90, interval=1):
             server.process.wait()
 
 
-def main(what="", *numbers):
-    if what not in (modes := {"series": series, "queries": queries}):
+def main(what: str = "", *numbers: str) -> None:
+    modes: dict[str, Callable[..., None]] = {"series": series, "queries": queries}
+    if what not in modes:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as directory:
         modes[what](Path(directory), *map(int, numbers))

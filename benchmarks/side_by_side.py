@@ -42,8 +42,9 @@ def column(subject: Subject) -> dict[str, str]:
     found = {"Start to first values, s": spread(subject.first_values, ".2f")}
     with subject.settled(USUAL_INTERVAL) as server:
         found["Series"] = str(measures.series(server))
-        idle = measures.idle_millicores(server, USUAL_INTERVAL)
+        idle, whole = measures.millicores(server, USUAL_INTERVAL)
         found["CPU between 30 s collections, millicores"] = f"{idle:.2f}"
+        found["The same with the collections"] = f"{whole:.2f}"
         found["Scrapes a second"] = spread(partial(measures.scrapes_a_second, server), ",.0f", 3)
     with subject.settled(SHORT_INTERVAL) as server:
         cpu = partial(measures.cpu_ms_a_collection, server, SHORT_INTERVAL)
@@ -63,7 +64,8 @@ def main() -> None:
         for flags in (["--trim-memory"], ["-k"], ["-k", "--trim-memory"]):
             with ours._replace(start=partial(node.ours, flags=flags)).settled(1.0) as server:
                 time.sleep(5)
-                title, page = f"Memory with {' '.join(flags)}, MiB", server.scrape()
+                server.scrape()
+                title = f"Memory with {' '.join(flags)}, MiB"
                 columns["nvml-exporter"][title] = f"{server.pss_mib():.0f}"
         with ours.settled(USUAL_INTERVAL) as server:
             page = server.scrape()

@@ -1,11 +1,9 @@
-"""Time from a critical Xid to its verdict on /metrics, at the default 30 s interval.
-
-Run from the checkout: .venv/bin/python -m benchmarks.xid_latency
-"""
+"""Time from a critical Xid to its verdict on /metrics, at the default 30 s interval."""
 
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from tests.c_library import CLibrary
@@ -14,8 +12,8 @@ from tests.harness import Exporter
 GPUS = 8
 
 
-def delay(exporter, gpu, cause):
-    time.sleep(gpu / GPUS)  # so that the trials fall on different parts of the polling cycle
+def delay(exporter: Exporter, gpu: int, cause: Callable[[int], None]) -> float:
+    time.sleep(1.5 * gpu / GPUS)  # so that the trials fall on different parts of the polling cycle
     began = time.monotonic()
     cause(gpu)
     while exporter.scrape().value("nvml_gpu_health", gpu=gpu, check="xid") != 2:
@@ -23,17 +21,19 @@ def delay(exporter, gpu, cause):
     return time.monotonic() - began
 
 
-def main():
+def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         library = CLibrary(Path(directory, "driver")).build()
         (log := library.directory / "kmsg").touch()
 
-        def line(gpu):
+        def line(gpu: int) -> None:
             with log.open("a") as file:
                 file.write(f"NVRM: Xid (PCI:0000:{0x1A + gpu:02x}:00): 119, pid=1\n")
 
-        causes = {"event": lambda gpu: library.set(f"{gpu}.xid", 119), "kernel log": line}
-        for source, cause in causes.items():
+        def event(gpu: int) -> None:
+            library.set(f"{gpu}.xid", 119)
+
+        for source, cause in {"event": event, "kernel log": line}.items():
             flags = ["-a", "127.0.0.1:0", "--kmsg", log]
             exporter = Exporter(library.directory / "log", flags, library.env(GPUS))
             try:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from exporter.metrics.exposition import encode, gauge
 from exporter.metrics.owner_labels import OwnerLabeller, pod_labels
 from exporter.simulator.mig import made_up_mig_uuid
 from exporter.simulator.node import made_up_uuid
@@ -10,6 +11,7 @@ from exporter.workloads.model import Allocation, Holding, Workload
 from tests.api_server import NAME, NAMESPACE, Collection
 from tests.harness import wait_for
 from tests.kubelet import claiming_pod, pod
+from tests.scrape import Scrape
 
 TEMP, USED, UTIL = (f"DCGM_FI_DEV_{name}" for name in ("GPU_TEMP", "FB_USED", "GPU_UTIL"))
 BUS0, BUS1 = "00000000:1A:00.0", "00000000:1B:00.0"
@@ -251,8 +253,9 @@ def holding(workload, *device_ids, **usage):
 
 
 def series(labeller, holdings, name, *labels):
-    copies = labeller.copies(holdings, (), frozenset()).of(name, 77)
-    return [(*map(dict(found).get, labels), value) for found, value in copies if value is not None]
+    labeller.copies("", holdings, (), frozenset()).add_to(family := gauge(name, "help"), 77)
+    copies = Scrape(encode([family]).decode()).select(name)
+    return [(*map(found.get, labels), value) for found, value in copies]
 
 
 def test_sharers_get_their_own_memory_and_utilisation_where_those_are_known():

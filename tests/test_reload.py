@@ -140,7 +140,7 @@ def test_a_configmap_is_watched_through_thick_and_thin(start, node, api, tmp_pat
     exporter = follow(start, node, api, "-f", tmp_path / "absent.csv")
     page = exporter.until(serves(TEMP), always=lambda p: POWER not in p and succeeded(1)(p))
     assert api_up(1)(page)
-    assert exporter.get("/ready").status == 200
+    wait_for(lambda: exporter.get("/ready").status == 200)
     whole = unbroken(TEMP)
 
     wait_for(lambda: api.watches)

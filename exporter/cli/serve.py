@@ -1,6 +1,7 @@
 """The exporter proper: collect and serve until told to stop."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Mapping
@@ -40,6 +41,7 @@ def serve(settings: Settings) -> int:
             complain(origin.plan, origin.name)
         exporter = _Exporter(flags, origin, ownership)
         page = Page(exporter.facts, labeller, simulated=bool(target.backend.node))
+        gc.freeze()  # what is loaded by now stays, so no collection need visit it again
         return asyncio.run(exporter.run(target, server, page))
 
 

@@ -30,7 +30,6 @@ def main() -> None:
     backend = messages.receive(control)
     assert isinstance(backend, Backend)
     driver = choose_driver(backend)
-    gc.collect()
     gc.freeze()  # or each child's collector would write to, and so copy, the shared pages
 
     while descriptors := socket.recv_fds(control, 1, 2)[1]:
