@@ -19,7 +19,7 @@ spec:
             initialDelaySeconds: 30
             failureThreshold: 6
           resources:
-            requests: {cpu: 50m, memory: 128Mi}
+            requests: {cpu: 50m, memory: 256Mi}
             limits: {memory: 512Mi}
           securityContext:
             runAsUser: 0  # for the kubelet's socket; without --kubernetes, use 65532

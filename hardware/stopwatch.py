@@ -10,7 +10,7 @@ from typing import Any
 
 import pynvml
 
-from exporter.fields.catalog import FIELDS
+from exporter.fields.catalog import FIELDS, PER_INSTANCE
 from exporter.fields.sources import BUSIEST_SAMPLE, PROCESS_USE, PROCESSES, Own
 from exporter.nvml import library
 from exporter.nvml.messages import Backend, Order
@@ -42,8 +42,7 @@ class _Timed:
 def _order(peers: dict[int, str]) -> Order:
     fields = (field.source for field in FIELDS)
     sources = dict.fromkeys((*fields, Own.LINKS, PROCESSES, PROCESS_USE, BUSIEST_SAMPLE))
-    per_instance = {field.source for field in FIELDS if field.per_instance} - {*Own}
-    return Order(tuple(sources), (*per_instance, PROCESSES), peers)
+    return Order(tuple(sources), tuple(PER_INSTANCE), peers)
 
 
 def main(

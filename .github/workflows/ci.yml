@@ -27,6 +27,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make lint
       - run: make test
+      - run: make soak-short
 
   image:
     runs-on: ubuntu-24.04

@@ -25,8 +25,8 @@ from exporter.collect.roster import Roster
 from exporter.collect.settings import CollectSettings
 from exporter.collect.snapshot import Snapshot
 from exporter.collect.stalls import Stalls
-from exporter.fields.catalog import FIELDS
-from exporter.fields.sources import PROCESSES, Own, Source
+from exporter.fields.catalog import PER_INSTANCE
+from exporter.fields.sources import Own, Source
 from exporter.fields.xids import describe
 from exporter.guard import Guard
 from exporter.health import vitals
@@ -44,7 +44,6 @@ _JUDGED_SECONDS = 1.0  # windows slide and warnings lapse, so no older snapshot 
 _LINE_LAG_SECONDS = 0.5
 _STEADY_SECONDS = 60.0  # a driver that works this long earns a fresh back-off
 _ALWAYS = (Own.XID_WATCH, *condition.SOURCES, *vitals.SOURCES)
-_PER_INSTANCE = {PROCESSES, *(field.source for field in FIELDS if field.per_instance)} - {*Own}
 
 
 class Collector:
@@ -77,7 +76,7 @@ class Collector:
     def read(self, sources: Iterable[Source]) -> None:
         """From the next reading on, which is taken at once. No worker is restarted."""
         wanted = tuple(dict.fromkeys((*_ALWAYS, *self._settings.also_read, *sources)))
-        self._order = Order(wanted, tuple(s for s in wanted if s in _PER_INSTANCE), None)
+        self._order = Order(wanted, tuple(s for s in wanted if s in PER_INSTANCE), None)
         self._alarm.news()
 
     def snapshot(self) -> Snapshot:

@@ -131,7 +131,7 @@ rollingUpdate:
 resources:
   requests:
     cpu: 100m
-    memory: 128Mi
+    memory: 256Mi
   limits:
     memory: 512Mi
 

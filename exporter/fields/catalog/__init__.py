@@ -15,6 +15,7 @@ from exporter.fields.catalog import (
     pcie,
     power,
 )
+from exporter.fields.sources import PROCESSES, Own
 
 TOPICS = {
     "Identity and modes": identity.FIELDS,
@@ -30,3 +31,5 @@ TOPICS = {
 }
 FIELDS = tuple(field for fields in TOPICS.values() for field in fields)
 BY_NAME = {name: field for field in FIELDS for name in field.names}
+# What a worker asks of each MIG instance, as well as of its GPU.
+PER_INSTANCE = {PROCESSES, *(field.source for field in FIELDS if field.per_instance)} - {*Own}
