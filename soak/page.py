@@ -7,6 +7,8 @@ from typing import NamedTuple
 from soak import values
 from tests.scrape import Scrape
 
+_NOISE = ("UUID", "pci_bus_id", "device", "modelName", "Hostname", "hostname")
+
 
 class Sample(NamedTuple):
     name: str
@@ -16,6 +18,10 @@ class Sample(NamedTuple):
     @property
     def place(self) -> values.Place:
         return values.Place(int(self.labels["gpu"]), int(self.labels.get("GPU_I_ID", 0)))
+
+    def __str__(self) -> str:
+        telling = (f"{name}={text}" for name, text in self.labels.items() if name not in _NOISE)
+        return f"{self.name}{{{','.join(telling)}}} {self.value}"
 
 
 class Page(Scrape):
@@ -39,6 +45,9 @@ class Page(Scrape):
 
     def lacking(self, gpu: int) -> list[str]:
         return [name for name in values.ALWAYS if not self.of(gpu, name)]
+
+    def is_whole(self, gpu: int) -> bool:
+        return self.driver == "up" and self.state(gpu) == "ok" and not self.lacking(gpu)
 
     def pods(self, gpu: int) -> set[str | None]:
         return {each.labels.get("pod") or None for each in self.of(gpu, values.TEMP)}

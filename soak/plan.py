@@ -45,7 +45,8 @@ def rounds(size: Size, seed: int) -> Iterator[list[Step]]:
     dice = random.Random(seed)
     gpus = dice.sample(range(size.gpus), size.gpus)
     # In turn, since each early death doubles the wait for that GPU's next worker.
-    doomed = itertools.cycle(gpus)
+    # A few are spared, for their workers' memory to be followed.
+    doomed = itertools.cycle(gpus[size.gpus // 8 :])
 
     def deal(*, driver: bool) -> list[Step]:
         deck = [

@@ -34,7 +34,7 @@ _FLAGS = {
     "--web-read-timeout": "4s",
     "--web-write-timeout": "4s",
 }
-_SETTLE_SECONDS = 0.1  # more than a reading that began under a fault takes to reach a clock
+_SETTLE_SECONDS = 0.1  # so that a reading which is under way does not pass for a new one
 
 
 class Rig:
@@ -49,7 +49,7 @@ class Rig:
         self._faults: list[dict[str, Any]] = []
         for gpu in range(gpus):
             self.change_gpu(gpu, answers=values.answers(gpu))
-        short = stack.enter_context(tempfile.TemporaryDirectory())  # a socket's path must be
+        short = stack.enter_context(tempfile.TemporaryDirectory())  # a socket's path is limited
         self.kubelet = Kubelet(Path(short, "kubelet.sock"))
         self._pods: dict[int, str] = {}
         self._pod_numbers = itertools.count()
@@ -112,13 +112,16 @@ class Rig:
 
         def all_recovered(page: Page) -> bool:
             for gpu in sorted(waiting):
-                whole = page.driver == "up" and page.state(gpu) == "ok" and not page.lacking(gpu)
-                if whole and self.truth.read_since(page, gpu, cleared):
+                if page.is_whole(gpu) and self.truth.read_since(page, gpu, cleared):
                     waiting.remove(gpu)
                     self.truth.recovered(gpu, page.received)
             return not waiting
 
         self.until(f"GPUs {sorted(gpus)} to recover", all_recovered)
+
+    def await_reading(self, gpu: int) -> None:
+        now = time.monotonic() + _SETTLE_SECONDS
+        self.until(f"a reading of GPU {gpu}", lambda page: self.truth.read_since(page, gpu, now))
 
     def give_to_new_pods(self, gpus: Collection[int]) -> None:
         self._hand_over({gpu: f"job-{next(self._pod_numbers)}" for gpu in gpus})

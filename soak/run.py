@@ -88,9 +88,10 @@ class Soak:
     def _rest(self, steps: list[Step]) -> None:
         rig, gpus = self.rig, self.rig.truth.gpus
         try:
-            page = rig.until("strays to go", lambda _: not rig.tree.strays(gpus))
+            rig.until("strays to go", lambda _: not rig.tree.strays(gpus))
         except BreachError as error:
             raise BreachError(rig.watcher.breach or f"{error}: {rig.tree.strays(gpus)}") from None
+        page = rig.until("every GPU", lambda page: all(map(page.is_whole, gpus)))
         everywhere = (Takes.DRIVER, Takes.TREE)
         victims = sum(len(gpus) if KINDS[step.kind].takes in everywhere else 1 for step in steps)
         series, lines = trends.lasting_series(page), rig.log.catch_up()
@@ -108,6 +109,6 @@ class Soak:
             rig.exporter.process.wait(PATIENCE)
         if (status := rig.exporter.process.returncode) != 0:
             raise BreachError(f"after SIGTERM its exit status is {status}")
-        if orphans := [name for _, name in rig.tree.members()]:
+        if orphans := rig.tree.survivors(PATIENCE):
             raise BreachError(f"it left {orphans} behind")
         rig.log.catch_up()

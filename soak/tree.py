@@ -2,13 +2,17 @@
 
 import contextlib
 import os
+import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import psutil
 
+from tests.harness import alive
+
 TEMPLATE = "nvml-template"
+_LOOKS, _LOOK_SECONDS = 4, 0.07
 
 
 class Footprint(NamedTuple):
@@ -44,8 +48,24 @@ class Tree:
         expected = Counter(["exporter", TEMPLATE, *map(worker_name, gpus)])
         return sorted((Counter(name for _, name in self.members()) - expected).elements())
 
+    def survivors(self, patience: float) -> list[str]:
+        """Once the root has exited. Zombies are init's to reap by then."""
+        deadline = time.monotonic() + patience
+        while (left := [n for p, n in self.members() if alive(p)]) and time.monotonic() < deadline:
+            time.sleep(_LOOK_SECONDS)
+        return left
+
     def footprints(self) -> dict[tuple[str, int], Footprint]:
-        return {(name, process.pid): _footprint(process) for process, name in self.members()}
+        """The least of a few looks, which leaves out what a scrape holds in passing."""
+        members = list(self.members())
+        looks = []
+        for _ in range(_LOOKS):
+            looks.append([_footprint(process) for process, _ in members])
+            time.sleep(_LOOK_SECONDS)
+        return {
+            (name, process.pid): Footprint(*map(min, *seen))
+            for (process, name), *seen in zip(members, *looks, strict=True)
+        }
 
 
 def worker_name(gpu: int) -> str:

@@ -13,15 +13,18 @@ class Sampling:
         self._samples: dict[int, tuple[Place, Load] | None] = {}
         self.handlers: Handlers = {
             "GpmSampleAlloc": self._allocate,
-            "GpmSampleFree": lambda _: None,
+            "GpmSampleFree": self._free,
             "GpmSampleGet": lambda handle, sample: self._take(devices.enter(handle), sample),
             "GpmMigSampleGet": self._take_of_instance,
             "GpmMetricsGet": self._compute,
         }
 
     def _allocate(self, sample: Any) -> None:
-        point(sample._obj, len(self._samples))
-        self._samples[len(self._samples)] = None
+        point(sample._obj, number := max(self._samples, default=-1) + 1)
+        self._samples[number] = None
+
+    def _free(self, sample: Any) -> None:
+        del self._samples[number_of(sample)]
 
     def _take(self, place: Place, sample: Any) -> None:
         load = self._devices.load(place)

@@ -49,7 +49,7 @@ KINDS = {
     "gpu_denied": _ill("denied", "no_permission", 3),
     "block": _ill("block", "hung", 3),
     "spin": _ill("spin", "hung", 1),
-    "crash": _ill("crash", "crashed", 2, Takes.WORKER),
+    "crash": _ill("crash", "crashed", 1, Takes.WORKER),
     "block_until_ended": Kind(gpu.block_until_ended, Takes.WORKER),
     "kill_worker": Kind(gpu.kill_worker, Takes.WORKER),
     "kill_template": Kind(gpu.kill_template, Takes.TEMPLATE),

@@ -39,10 +39,8 @@ def leave_the_bus(rig: Rig, gpu: int, dice: random.Random) -> None:
     """The others' places in NVML's order shift, and they must not notice."""
     kind = dice.choice(("unlisted", "off_bus", "passthrough"))
     with rig.troubling(gpu), rig.suffering(kind, gpu=gpu):
-        rig.until(
-            f"NVML to count without GPU {gpu} ({kind})",
-            lambda page: page.value("nvml_gpus", source="nvml") == len(rig.truth.gpus) - 1,
-        )
+        _await_count(rig, len(rig.truth.gpus) - 1)
+    _await_count(rig, len(rig.truth.gpus))
 
 
 def bad_upgrade(kind: str, reason: str, rig: Rig, _gpu: int, _: random.Random) -> None:
@@ -71,3 +69,7 @@ def _released(rig: Rig) -> Iterator[None]:
 
 def _await_driver(rig: Rig, reason: str) -> None:
     rig.until(f"the driver to be {reason}", lambda page: page.driver == reason)
+
+
+def _await_count(rig: Rig, gpus: int) -> None:
+    rig.until(f"NVML to count {gpus}", lambda page: page.value("nvml_gpus", source="nvml") == gpus)

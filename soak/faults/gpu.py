@@ -1,8 +1,11 @@
 """Faults of one GPU, or of its worker."""
 
+import contextlib
 import random
 import signal
 import time
+
+import psutil
 
 from soak import values
 from soak.page import Page
@@ -33,21 +36,28 @@ def block_until_ended(rig: Rig, gpu: int, _: random.Random) -> None:
 def kill_worker(rig: Rig, gpu: int, dice: random.Random) -> None:
     with rig.troubling(gpu):
         before = _await_state(rig, gpu, "ok")
-        _signal(rig, worker_name(gpu), dice.choice((signal.SIGKILL, signal.SIGTERM)))
+        _find(rig, worker_name(gpu)).send_signal(dice.choice((signal.SIGKILL, signal.SIGTERM)))
         _await_replacement(rig, gpu, before)
 
 
 def stop_worker(rig: Rig, gpu: int, _: random.Random) -> None:
-    with rig.troubling(gpu):
-        _signal(rig, worker_name(gpu), signal.SIGSTOP)
-        _await_state(rig, gpu, "hung")
-        if worker := rig.tree.find(worker_name(gpu)):  # unless the exporter has ended it by now
-            worker.resume()
+    worker = _find(rig, worker_name(gpu))
+
+    def hung(page: Page) -> bool:
+        worker.suspend()  # each time, since the end of a freeze wakes it too
+        return page.state(gpu) == "hung"
+
+    # On a busy machine the exporter may end it before we let it go on.
+    with rig.troubling(gpu), contextlib.suppress(psutil.NoSuchProcess):
+        rig.until(f"GPU {gpu} to be hung", hung)
+        worker.resume()
 
 
 def kill_template(rig: Rig, gpu: int, dice: random.Random) -> None:
     """And a worker, since only its replacement needs a template."""
-    _signal(rig, TEMPLATE, signal.SIGKILL)
+    if not rig.tree.find(TEMPLATE):  # an earlier fault took it
+        kill_worker(rig, gpu, dice)
+    _find(rig, TEMPLATE).kill()
     kill_worker(rig, gpu, dice)
 
 
@@ -83,10 +93,10 @@ def xid_storm(rig: Rig, gpu: int, dice: random.Random) -> None:
             log.write(line.encode() * times)
     if "event" in ways:
         with rig.suffering("xid", gpu=gpu, xid=code, times=times):
+            rig.await_reading(gpu)
             rig.until(f"{times} events of Xid {code} on GPU {gpu}", all_counted)
+    rig.await_reading(gpu)  # its worker must see this storm end to notice the next
     rig.until(f"{times} of Xid {code} on GPU {gpu}", all_counted)
-    ended = time.monotonic() + 0.2  # the worker must see it end, or the next would be the same
-    rig.until(f"a reading of GPU {gpu}", lambda page: rig.truth.read_since(page, gpu, ended))
 
 
 def _await_state(rig: Rig, gpu: int, state: str) -> Page:
@@ -97,7 +107,7 @@ def _await_replacement(rig: Rig, gpu: int, before: Page) -> None:
     rig.until(f"a new worker for GPU {gpu}", lambda page: page.restarts(gpu) > before.restarts(gpu))
 
 
-def _signal(rig: Rig, name: str, number: int) -> None:
+def _find(rig: Rig, name: str) -> psutil.Process:
     if not (process := rig.tree.find(name)):
         raise BreachError(f"there is no {name}")
-    process.send_signal(number)
+    return process
