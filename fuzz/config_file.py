@@ -30,6 +30,7 @@ TARGET = Target(
         '    prometheusType: gauge\n    help: "a\\n\\"b\\" \\U0001F525"\n  - {name: x}\n',
         "%YAML 1.1\n---\nversion: !!str 1\ncollection:\n  watchGroups:\n"
         "  - &a {name: slow, interval: 10m, fields: [x]}\n  - *a\n",
+        "version: 1\nmetrics: {file: a.csv, fields: [{name: x}]}\n",
         "version: |-\n  2\nmetrics: ~\n",
     ],
     words=[

@@ -89,6 +89,7 @@ TARGET = Target(
     seeds=[
         *shipped("default-counters.csv").read_text().split("\n\n"),
         "",
+        "DCGM_EXP_P2P_STATUS, label\nDCGM_FI_DRIVER_VERSION, gauge\ndcgm_gpu_temp, gauge",
         "DCGM_FI_DEV_GPU_TEMP;gauge;C:\\new\rdcgm_fi_dev_gpu_temp\tGauge\rDCGM_FI_DEV_CPU_MODEL",
         '\ufeffsep=,\nField,Type\n"DCGM_FI_DEV_FB_USED",summary,"In\n""MiB""",,\nx"}\\ 1, gauge',
         '"DCGM_FI_DRIVER_VERSION, label";;\nDCGM_EXP_XID_ERRORS_COUNT, gauge\ndcgm_sm_clock,label',

@@ -59,7 +59,7 @@ def main() -> None:
             _stretch(check, data, dice)
 
     sys.dont_write_bytecode = True
-    tempfile.gettempdir()  # finding it writes files
+    tempfile.gettempdir()  # now: finding it writes a file, and the hook would ask again
     sys.addaudithook(_only_parse)
     atheris.Setup(sys.argv, one_input)
     atheris.Fuzz()

@@ -81,6 +81,10 @@ _LINES = [
     "DCGM_EXPORTER_INTERVAL=100 DCGM_EXPORTER_DEBUG=t NVIDIA_RESOURCE_NAMES=a,b -c 200",
     "doctor -k --json",
     "compare a:1 --wait 1s b:2 -- -c",
+    "--release-file= --kmsg= --sysfs= --procfs= --hpc-job-mapping-dir=",
+    "-k true --web-config-file=a",
+    "--debug record",
+    "--help=1",
     "--version",
     "recrod",
 ]
