@@ -49,6 +49,7 @@ class Gpu:
         self._start_at = self._asked_at = 0.0
         self._sent: Order | None = None
         self._sources: dict[int, Source] = {}  # of that order, by place
+        self._arrived: Reading | None = None
         self._awaiting_rates = False
         # A process keeps its view of a GPU that is out of reach: only a new one sees it return.
         self._restart, self._renewal = Backoff(), Backoff(30.0, 600.0)
@@ -107,7 +108,8 @@ class Gpu:
         self._sent, self._asked_at, self.read_at = order, now, next_round
 
     def check(self, now: float) -> None:
-        """Apply the time limits."""
+        """Take in a reading that has arrived, and apply the time limits."""
+        self._take_arrived(now)
         if self.worker and self.worker.stuck:
             self.hang(self.worker.describe_stall(now))
         elif now >= self.expires:
@@ -150,7 +152,7 @@ class Gpu:
             case Identified():
                 self._identify(report)
             case Reading() if self.worker and not self.worker.dismissed:
-                self._take(report.rekeyed(self._sources), time.monotonic())
+                self._arrived = report
             case XidEvent():
                 self.events.append((time.monotonic(), report))
 
@@ -165,7 +167,11 @@ class Gpu:
             known = {part: value for part, value in found._asdict().items() if value is not None}
             self.record.identity = self.record.identity._replace(**known)
 
-    def _take(self, reading: Reading, now: float) -> None:
+    def _take_arrived(self, now: float) -> None:
+        """Not on arrival: one after another, a round's readings find the caches warm."""
+        if self._arrived is None:
+            return
+        reading, self._arrived = self._arrived.rekeyed(self._sources), None
         if now >= reading.started + self._timing.max_age:
             self.hang(f"one reading took {reading.duration:.1f} s")
             self.read_at = 0.0
@@ -189,6 +195,7 @@ class Gpu:
 
     def _mourn(self, failure: Failed | None, now: float) -> None:
         assert self.worker
+        self._take_arrived(now)
         worker, self.worker = self.worker, None
         self.failure = failure
         self.record.note_closed(now)
