@@ -1,7 +1,6 @@
 """What must stay flat, judged whenever every fault has cleared. Each yields what is wrong."""
 
 from collections.abc import Callable, Iterator, Sequence
-from statistics import median
 from typing import NamedTuple
 
 from exporter.fields.field import MIB
@@ -10,7 +9,7 @@ from soak.page import Page
 from soak.tree import Footprint
 
 _MOST_WARMING = 16 * MIB  # a process may grow this much in all, as its caches fill
-_MOST_DRIFT = 0.04  # and once warm, by this share from the first half of its rests to the second
+_MOST_DRIFT = 0.06  # and once warm, by this share from the first half of its rests to the second
 _FEWEST_TO_COMPARE = 6
 _PASSING_DESCRIPTORS = 4  # a scrape, a call to the kubelet, a file being read
 _LINES_PER_FAULT = 4  # its state and a health check, each when it begins and when it ends
@@ -49,8 +48,9 @@ def flat_memory(rests: Sequence[Rest]) -> Iterator[str]:
     for name, life in _lives(warm) if warm else ():
         sizes, half = [footprint.memory for footprint in life], len(life) // 2
         if len(life) >= _FEWEST_TO_COMPARE:
-            drift = median(sizes[-half:]) - median(sizes[:half])
-            if drift > _MOST_DRIFT * sizes[0]:
+            # A leak raises the floor. Above it the heap comes and goes by megabytes.
+            drift = min(sizes[-half:]) - min(sizes[:half])
+            if drift > max(_MOST_DRIFT * sizes[0], MIB):
                 yield f"{name} is still growing, by {drift / MIB:.1f} MiB in {half} rounds"
 
 

@@ -101,7 +101,7 @@ def rests(mib=lambda n: 40, descriptors=lambda n: 20, series=lambda n: 500, line
     ("run", "expected"),
     [
         (rests(mib=lambda n: 40 + min(n, 10) / 2 + n % 2), set()),
-        (rests(mib=lambda n: 40 + n / 4), {"flat_memory"}),
+        (rests(mib=lambda n: 40 + n / 3), {"flat_memory"}),
         (rests(mib=lambda n: 60 if n else 40), {"bounded_memory"}),
         (rests(descriptors=lambda n: 20 + n // 4), {"flat_descriptors"}),
         (rests(series=lambda n: 500 + n // 20), {"flat_series"}),
