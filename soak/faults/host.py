@@ -86,10 +86,10 @@ def _await_kubelet(rig: Rig, *, up: bool) -> None:
 
 
 def jump_clock(rig: Rig, _gpu: int, dice: random.Random) -> None:
-    """There and back, so that each run has both directions."""
-    seconds = dice.choice(_JUMPS) * dice.choice((-1, 1))
-    _jump(rig, seconds)
-    _jump(rig, -seconds)
+    """Both ways, and unequally: two that cancel out within one call could not be noticed."""
+    seconds, way = dice.choice(_JUMPS), dice.choice((-1, 1))
+    _jump(rig, way * seconds)
+    _jump(rig, -way * (seconds + 1))
 
 
 def _jump(rig: Rig, seconds: int) -> None:
