@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import struct
 import subprocess
 import sys
 import sysconfig
@@ -9,6 +10,7 @@ from collections import Counter
 
 import pytest
 
+from exporter.host.pci import Bus, PciGpu
 from tests.harness import ROOT, alive, run, wait_for
 
 TEMP = "DCGM_FI_DEV_GPU_TEMP"
@@ -266,3 +268,21 @@ def test_a_recording_replays_what_the_library_said_without_its_uuids(start, c_li
     assert dcgm_values(replayed) == dcgm_values(real)
     assert replayed.labels(TEMP, gpu=1) | {"UUID": ""} == real.labels(TEMP, gpu=1) | {"UUID": ""}
     assert len({labels["UUID"] for labels, _ in replayed.select(TEMP)}) == 2
+
+
+def test_trimming_leaves_a_library_alone_whose_segment_table_was_moved(c_library):
+    elf = bytearray(c_library.build().path.read_bytes())
+    table, stride, count = struct.unpack_from("=32xQ14xHH", elf)
+    struct.pack_into("=Q", elf, 32, len(elf) + (1 << 16))
+    c_library.path.write_bytes(elf + bytes(1 << 16) + elf[table : table + stride * count])
+    script = "import ctypes, sys, exporter.nvml.trim as t; print(t.trim(ctypes.CDLL(sys.argv[1])))"
+    said = run(c_library.path, command=[sys.executable, "-c", script]).stdout
+    assert said == "does nothing: the library's segments are not listed at its start\n"
+
+
+def test_a_gpu_whose_kind_could_not_be_read_is_found_at_a_later_scan(c_library):
+    vendor = c_library.add_pci_device("0000:1a:00.0") / "vendor"
+    hidden, bus = vendor.rename(vendor.with_name("hidden")), Bus(c_library.sysfs)
+    assert [bus.scan() for _ in range(3)] == [()] * 3
+    hidden.rename(vendor)
+    assert bus.scan() == (PciGpu("00000000:1A:00.0", "nvidia"),)

@@ -173,3 +173,12 @@ def test_calls_that_each_return_too_late_are_one_hang_not_many(start, node):
     exporter.until(lambda page: page.driver == "hung")
     exporter.until(lambda _: exporter.lines("Ending process"), lambda page: page.driver == "hung")
     assert len(exporter.lines("ERROR")) == 1, exporter.log
+
+
+def test_a_scrape_while_a_worker_holds_up_the_exit_still_has_every_value(start, node):
+    exporter = start("--simulate", node, "-c", 30_000)
+    exporter.settled()
+    exporter.worker(1).suspend()
+    exporter.process.terminate()
+    with pytest.raises(OSError, match=r"Connection|Remote end"):
+        exporter.until(lambda _: False, lambda page: len(page.by_gpu("DCGM_FI_DEV_GPU_TEMP")) == 2)

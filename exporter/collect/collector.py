@@ -106,6 +106,7 @@ class Collector:
                     again = self._turn(now, news=news)
         finally:
             watching.cancel()
+            self._expires = self._readings_expire()  # our own stopping is no news about the GPUs
             await self._nursery.close()
 
     async def _watch_bus(self, scanned: asyncio.Event) -> None:
@@ -134,7 +135,7 @@ class Collector:
         if news or now >= self._calm_until or self._is_stirred(now):
             self._calm_until = 0.0
             self._step(now)
-            if self._is_calm():
+            if self._is_calm(now):
                 self._calm_until = now + _CALM_SECONDS
         elif now >= self._next_reading():
             self._ask_for_readings(now)
@@ -144,11 +145,13 @@ class Collector:
     def _next_reading(self) -> float:
         return min([gpu.read_at for gpu in self._roster if gpu.idle], default=math.inf)
 
-    def _is_calm(self) -> bool:
+    def _is_calm(self, now: float) -> bool:
         """No time limit, back-off or log line is being waited for."""
-        waiting = self._discovery.child or self._roster.in_doubt or self._publisher.journal.settling
-        reading = self._roster.workers and not (self._driver.fault or self._releasing)
-        return bool(reading) and not waiting and all(gpu.calm for gpu in self._roster)
+        if self._driver.fault or self._releasing or self._discovery.child or self._roster.in_doubt:
+            return False
+        waits = [worker.waiting(now) for worker in self._roster.workers]
+        prompt = max(waits, default=math.inf) < self._timing.tick
+        return prompt and not self._publisher.journal.settling and all(g.calm for g in self._roster)
 
     def _is_stirred(self, now: float) -> bool:
         """Looks at what changes without telling us."""
@@ -198,7 +201,10 @@ class Collector:
             self._census.take(driver_up=not self._driver.fault and not self._discovery.counting)
         self._enter_xids(now)
         self._publisher.publish(now)
-        self._expires = min([now + _JUDGED_SECONDS, *(gpu.expires for gpu in self._roster)])
+        self._expires = min(now + _JUDGED_SECONDS, self._readings_expire())
+
+    def _readings_expire(self) -> float:
+        return min((gpu.expires for gpu in self._roster), default=math.inf)
 
     def _enter_xids(self, now: float) -> None:
         """The log first: the driver writes its line before the event, and the line says more."""
@@ -210,6 +216,7 @@ class Collector:
             for at, event in events:
                 if event.code in GRADED and self._kernel.up and now - at < _LINE_LAG_SECONDS:
                     gpu.events.append((at, event))  # a relayed line can be a moment behind
+                    self._alarm.news(at + _LINE_LAG_SECONDS - now)
                     continue
                 gpu.record.history.xids.note_event(event.code, event.instance, now)
                 if describe(event.code).severity == "critical":

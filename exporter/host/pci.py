@@ -59,9 +59,11 @@ class Bus:
     def _survey(self) -> Iterator[tuple[str, str]]:
         for name, _ in self._entries:
             device = f"{self._directory}/{name}"
-            with contextlib.suppress(OSError):  # removed while we looked
+            try:
                 if _is_gpu(device) and (bus_id := nvml_spelling(name)):
                     yield bus_id, device
+            except OSError:  # perhaps removed while we looked; the next scan will tell
+                self._entries = []
 
 
 def _is_gpu(device: str) -> bool:

@@ -32,7 +32,7 @@ def trim(library: object) -> str:
         if (threads := len(os.listdir("/proc/self/task"))) > 1:
             return f"does nothing: with this driver a worker has {threads} threads, not one"
         size = sum(map(_hand_back, _zero_initialised(library)))
-    except OSError as error:
+    except (OSError, AttributeError) as error:
         return f"does nothing: {error}"
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, signals)
@@ -46,6 +46,8 @@ def _zero_initialised(library: ctypes.CDLL) -> Iterator[range]:
     if not (base := found[1]) or ctypes.string_at(base, len(_ELF64)) != _ELF64:
         raise OSError("the library is not a 64-bit ELF file")
     table, stride, count = _HEADER.unpack(ctypes.string_at(base, _HEADER.size))
+    if table + count * stride > mmap.PAGESIZE:  # beyond that, memory need not match the file
+        raise OSError("the library's segments are not listed at its start")
     rows = (ctypes.string_at(base + table + n * stride, _SEGMENT.size) for n in range(count))
     segments = [row[1:] for row in map(_SEGMENT.unpack, rows) if row[0] == _PT_LOAD]
     shift = base - _page_of(min(address for _, address, _, _ in segments))

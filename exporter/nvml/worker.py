@@ -33,7 +33,7 @@ from exporter.nvml.reader import Reader
 from exporter.nvml.transcript import Transcript
 from exporter.nvml.trim import trim
 
-XID_POLL_SECONDS = 1.5  # as seldom as still gets a critical Xid to /metrics within 2 s
+XID_POLL_SECONDS = 1.4  # as seldom as still gets a critical Xid to /metrics within 2 s
 
 _IDENTITY = {"bus_id": "PciInfo", "uuid": "UUID", "model": "Name", "minor": "MinorNumber"}
 
