@@ -30,20 +30,13 @@ def cpu_ms_a_collection(server: Server, interval: float, collections: int = 15) 
     return 1000 * (server.cpu_seconds() - before) / collections
 
 
-def millicores(server: Server, interval: float, intervals: int = 4) -> tuple[float, float]:
-    """Unscraped: between collections, and over whole intervals. Long enough to meet every timer."""
-
-    def cpu_at(age: float) -> float:
-        time.sleep(max(0.0, age - server.age))
-        return server.cpu_seconds()
-
-    # A collection begins within this of a whole number of intervals from the start, and ends too.
-    margin, idle, first = 2.0, 0.0, cpu_at(2 * interval)
-    for number in range(2, 2 + intervals):
-        before = cpu_at(number * interval + margin)
-        idle += cpu_at((number + 1) * interval) - before
-    whole = server.cpu_seconds() - first
-    return 1000 * idle / (intervals * (interval - margin)), 1000 * whole / (intervals * interval)
+def millicores(*servers: Server) -> list[float]:
+    """Of each, unscraped, over two minutes, in which every one of our timers comes round."""
+    time.sleep(65)
+    began, before = time.monotonic(), [server.cpu_seconds() for server in servers]
+    time.sleep(120)
+    spent = (server.cpu_seconds() - then for server, then in zip(servers, before, strict=True))
+    return [1000 * seconds / (time.monotonic() - began) for seconds in spent]
 
 
 def table(columns: Mapping[str, Mapping[str, str]]) -> str:

@@ -15,6 +15,7 @@ import psutil
 
 from tests.c_library import CLibrary
 from tests.harness import COMMAND, ROOT, environment
+from tests.kubelet import Kubelet, pod
 
 PEER_PYTHON = ROOT / "build/peer/bin/python"
 
@@ -113,9 +114,19 @@ class Node:
             library.add_pci_device(f"{1 + other:04x}:00:00.0", vendor="0x8086", driver=None)
         return cls(library, gpus, instances)
 
-    @property
-    def kubelet_socket(self) -> Path:
-        return Path(self.library.directory, "kubelet")
+    @contextlib.contextmanager
+    def kubelet(self, pods: int) -> Iterator[None]:
+        """Its pods share the MIG instances, or the GPUs if there are none."""
+        parts = [f"MIG-c0ffee00-{n + 1:04}" for n in range(self.instances)] or ["GPU-c0ffee00-0000"]
+        devices = [f"{part}-4000-8000-{gpu:012}" for gpu in range(self.gpus) for part in parts]
+        shares = (divmod(number, len(devices)) for number in range(pods))
+        kubelet = Kubelet(self.library.directory / "kubelet")
+        kubelet.pods = [pod(f"job-{at}-{share}", f"{devices[at]}::{share}") for share, at in shares]
+        kubelet.start()
+        try:
+            yield
+        finally:
+            kubelet.stop()
 
     @property
     def _env(self) -> dict[str, object]:
@@ -126,7 +137,7 @@ class Node:
         port, home = _free_port(), self.library.directory
         argv = [*COMMAND, "-a", f"127.0.0.1:{port}", "-c", round(interval * 1000)]
         argv += ["--sysfs", self.library.sysfs, "--kmsg", home / "kmsg"]
-        argv += ["--pod-resources-kubelet-socket", self.kubelet_socket] if "-k" in flags else []
+        argv += ["--pod-resources-kubelet-socket", home / "kubelet"] if "-k" in flags else []
         return _running([*argv, *flags], port, self._env)
 
     def peer(self, interval: float) -> Running:

@@ -13,7 +13,7 @@ from benchmarks import measures
 from benchmarks.servers import Node, Server, nginx
 
 GPUS, RUNS = 8, 5
-USUAL_INTERVAL, SHORT_INTERVAL = 30.0, 1.0
+USUAL_INTERVAL, SHORT_INTERVAL, NEVER = 30.0, 1.0, 3600.0
 
 
 class Subject(NamedTuple):
@@ -42,9 +42,10 @@ def column(subject: Subject) -> dict[str, str]:
     found = {"Start to first values, s": spread(subject.first_values, ".2f")}
     with subject.settled(USUAL_INTERVAL) as server:
         found["Series"] = str(measures.series(server))
-        idle, whole = measures.millicores(server, USUAL_INTERVAL)
-        found["CPU between 30 s collections, millicores"] = f"{idle:.2f}"
-        found["The same with the collections"] = f"{whole:.2f}"
+        with subject.settled(NEVER) as idler:
+            idle, whole = measures.millicores(idler, server)
+        found["CPU between collections, millicores"] = f"{idle:.2f}"
+        found["The same with one every 30 s"] = f"{whole:.2f}"
         found["Scrapes a second"] = spread(partial(measures.scrapes_a_second, server), ",.0f", 3)
     with subject.settled(SHORT_INTERVAL) as server:
         cpu = partial(measures.cpu_ms_a_collection, server, SHORT_INTERVAL)
@@ -62,10 +63,10 @@ def main() -> None:
             "nvitop-exporter": column(Subject(node.peer, "gpu_temperature_C{")),
         }
         for flags in (["--trim-memory"], ["-k"], ["-k", "--trim-memory"]):
-            with ours._replace(start=partial(node.ours, flags=flags)).settled(1.0) as server:
-                time.sleep(5)
-                server.scrape()
-                title = f"Memory with {' '.join(flags)}, MiB"
+            flagged = ours._replace(start=partial(node.ours, flags=flags))
+            with node.kubelet(pods=GPUS), flagged.settled(SHORT_INTERVAL) as server:
+                measures.cpu_ms_a_collection(server, SHORT_INTERVAL)  # to warm it up as the others
+                title = f"Memory with `{' '.join(flags)}`, MiB"
                 columns["nvml-exporter"][title] = f"{server.pss_mib():.0f}"
         with ours.settled(USUAL_INTERVAL) as server:
             page = server.scrape()

@@ -10,10 +10,12 @@ from tests.c_library import CLibrary
 from tests.harness import Exporter
 
 GPUS = 8
+# Each trial ends on a poll, so the next falls this far into the cycle. No pause is the worst case.
+PAUSES = (0.0, 0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.2)
 
 
 def delay(exporter: Exporter, gpu: int, cause: Callable[[int], None]) -> float:
-    time.sleep(1.5 * gpu / GPUS)  # so that the trials fall on different parts of the polling cycle
+    time.sleep(PAUSES[gpu])
     began = time.monotonic()
     cause(gpu)
     while exporter.scrape().value("nvml_gpu_health", gpu=gpu, check="xid") != 2:
