@@ -23,3 +23,5 @@ def test_no_rate_spans_a_step_of_the_wall_clock(monkeypatch, step):
     assert [read(60, step, step), read(90, step, step)] == [PENDING, 100]
     during_the_call = read(120, step, 0)
     assert [during_the_call, read(150, 0, 0), read(180, 0, 0)] == [PENDING, PENDING, 100]
+    there_and_back = read(210, step, 0)
+    assert [there_and_back, read(240, 0, 0), read(270, 0, 0)] == [PENDING, PENDING, 100]

@@ -57,16 +57,17 @@ class Rates:
 
     def __init__(self) -> None:
         self._baseline: Mapping[FieldValue, Sample] = {}
-        self._lead = 0.0
+        self._leads: tuple[float, ...] = ()  # from before and after the baseline was taken
 
     def advance(
         self, rates: Iterable[Rate], samples: Mapping[FieldValue, Sample], lead: float
     ) -> dict[Rate, Answer]:
         """`lead` is the wall clock's from before these samples were taken."""
-        if abs(wall_clock_lead() - self._lead) > _CLOCK_STEP:
+        leads = (*self._leads, lead, wall_clock_lead())
+        if max(leads) - min(leads) > _CLOCK_STEP:
             self._baseline = {}
         answers = {rate: self._rate(rate, samples) for rate in rates}
-        self._baseline, self._lead = samples, lead
+        self._baseline, self._leads = samples, leads[-2:]
         return answers
 
     def _rate(self, rate: Rate, samples: Mapping[FieldValue, Sample]) -> Answer:
