@@ -1,5 +1,6 @@
 """The short-lived child that finds out whether NVML starts, and how many GPUs it has."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -29,6 +30,7 @@ class Discovery:
     def try_start(self, known: tuple[str, ...], now: float) -> bool:
         if self.child or now < self._not_before:
             return False
+        self._not_before = math.inf  # set when it ends, unless `hurry` comes first
         self.child, self.done = self._nursery.spawn(Discover(known), self._hear), False
         return True
 
@@ -49,6 +51,6 @@ class Discovery:
             self._found(report)
         elif isinstance(report, Exited):
             self.child = None
-            self._not_before = time.monotonic() + self._backoff.take()
+            self._not_before = min(self._not_before, time.monotonic() + self._backoff.take())
             if report.failure and not self.done:
                 self._failed(report.failure)
