@@ -152,14 +152,17 @@ def test_the_token_does_not_follow_a_redirect(agent):
     assert elsewhere.requests == []
 
 
-def test_an_agent_with_mutual_tls_is_reached_with_nomads_own_variables(start, node, tmp_path):
+@pytest.mark.parametrize("trust", ["NOMAD_CACERT", "SSL_CERT_FILE"])
+def test_an_agent_with_mutual_tls_is_reached_with_nomads_own_variables(
+    start, node, tmp_path, trust
+):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("client.global.nomad").configure_cert(tls)
     authority.configure_trust(tls)
     tls.verify_mode = ssl.CERT_REQUIRED
     ours = authority.issue_cert("cli.global.nomad")
     files = {
-        "NOMAD_CACERT": authority.cert_pem,
+        trust: authority.cert_pem,
         "NOMAD_CLIENT_CERT": ours.cert_chain_pems[0],
         "NOMAD_CLIENT_KEY": ours.private_key_pem,
     }

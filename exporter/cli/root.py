@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import click
 
 from exporter import __version__
-from exporter.cli import commands, logs, signals, spelling
+from exporter.cli import commands, logs, preload, signals, spelling
 from exporter.cli.flags import ServeFlags, options
 from exporter.cli.types import remarks
 from exporter.errors import ConfigError
@@ -88,6 +88,7 @@ def cli(context: click.Context, /, **values: Any) -> None:
         signal.signal(signal.SIGHUP, context.obj or signal.SIG_DFL)  # only the server reloads
         return
     signals.exit_on_stop()
+    preload.aiohttp()
     from exporter.cli import settings
     from exporter.cli.serve import serve
 

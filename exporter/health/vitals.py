@@ -59,12 +59,11 @@ class Vitals:
     fabric_summary: int | None = _from("DEV_FABRIC_HEALTH_SUMMARY")
 
 
-_FIELDS: dict[str, Field] = {row.name: row.metadata["field"] for row in fields(Vitals)}
-SOURCES = tuple(row.source for row in _FIELDS.values())
+_FIELDS: list[Field] = [row.metadata["field"] for row in fields(Vitals)]
+SOURCES = tuple(row.source for row in _FIELDS)
 NO_VITALS = Vitals()
 
 
 def vitals_of(answers: Answers) -> Vitals:
-    values = {name: row.value(answers.get(row.source, PENDING)) for name, row in _FIELDS.items()}
-    known: dict[str, Any] = {name: v for name, v in values.items() if not isinstance(v, Failure)}
-    return Vitals(**known)
+    values: list[Any] = [row.value(answers.get(row.source, PENDING)) for row in _FIELDS]
+    return Vitals(*[None if isinstance(value, Failure) else value for value in values])

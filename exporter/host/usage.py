@@ -39,7 +39,8 @@ class Meter:
     def _memory(self) -> int | None:
         """Weighed often while the processes are new, and so still growing."""
         now = time.monotonic()
-        if now - self._weighed_at < min(self._weighed_at - self._changed_at, _WEIGH_SECONDS):
+        age = self._weighed_at - self._changed_at
+        if now - self._weighed_at < min(10 * age, _WEIGH_SECONDS):
             return self._last.memory_bytes
         self._weighed_at = now
         found = (_PSS.search(_read(pid, "smaps_rollup")) for pid in self._pids)

@@ -1,5 +1,6 @@
 """Xids, as NVML events. One set per GPU, because a failed wait names no GPU."""
 
+import ctypes
 from typing import Any
 
 import pynvml
@@ -16,6 +17,8 @@ class XidWatch:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
         self._set: Any = None
+        self._wait: Any = None
+        self._event = pynvml.c_nvmlEventData_t()
         self._failure: Failure = PENDING
 
     def ensure(self) -> Answer:
@@ -28,10 +31,9 @@ class XidWatch:
         """The Xids that have arrived. Never waits."""
         events = []
         for _ in range(_MOST_PER_POLL if self._set is not None else 0):
-            event = attempt(pynvml.nvmlEventSetWait_v2, self._set, 0)
-            if isinstance(event, Failure):
-                if event.code != Code.TIMEOUT:
-                    self._stop(event)  # it could fail at once for ever; the next reading retries
+            if code := self._wait(self._set, ctypes.byref(event := self._event), 0):
+                if code != Code.TIMEOUT:  # it could fail at once for ever; the next reading retries
+                    self._stop(Failure(code))
                 break
             if event.eventType & pynvml.nvmlEventTypeXidCriticalError:
                 instance = None if event.gpuInstanceId == _NO_INSTANCE else event.gpuInstanceId
@@ -44,6 +46,10 @@ class XidWatch:
     def _register(self) -> Failure | None:
         xids = pynvml.nvmlEventTypeXidCriticalError
         if not pynvml.nvmlDeviceGetSupportedEventTypes(self._handle) & xids:
+            return UNSUPPORTED
+        # Not through the bindings, whose exception for "none" is half of an idle worker's work.
+        self._wait = getattr(pynvml.nvmlLib, "nvmlEventSetWait_v2", None)
+        if self._wait is None:
             return UNSUPPORTED
         self._set = pynvml.nvmlEventSetCreate()
         pynvml.nvmlDeviceRegisterEvents(self._handle, xids, self._set)

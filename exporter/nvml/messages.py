@@ -5,7 +5,7 @@ import socket
 import struct
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 from exporter.fields.sources import Answers, Failure, Source
 
@@ -113,8 +113,8 @@ class Reading(NamedTuple):
         def swap(answers: Answers) -> Answers:
             return {keys.get(key, key): answer for key, answer in answers.items()}
 
-        parts = tuple(part._replace(answers=swap(part.answers)) for part in self.instances)
-        return self._replace(answers=swap(self.answers), instances=parts)
+        parts = tuple([part._replace(answers=swap(part.answers)) for part in self.instances])
+        return Reading(swap(self.answers), self.started, self.duration, self.lookup, parts)
 
 
 class XidEvent(NamedTuple):
@@ -125,19 +125,25 @@ class XidEvent(NamedTuple):
 Request: TypeAlias = Backend | Discover | Attend | Read
 Report: TypeAlias = Started | Failed | Discovered | Identified | Reading | XidEvent
 
+_KINDS = (*get_args(Request), *get_args(Report))  # a number is quicker to send than a class
 _LENGTH = struct.Struct("=I")
 
 
 def send(channel: socket.socket, message: Request | Report) -> None:
-    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    body = pickle.dumps((_KINDS.index(type(message)), *message), pickle.HIGHEST_PROTOCOL)
     channel.sendall(_LENGTH.pack(len(body)) + body)
 
 
 def receive(channel: socket.socket) -> Request:
     """Wait for one message and take nothing beyond it. EOFError once the other side is gone."""
     (length,) = _LENGTH.unpack(_exactly(channel, _LENGTH.size))
-    request: Request = pickle.loads(_exactly(channel, length))
+    request: Request = _load(_exactly(channel, length))
     return request
+
+
+def _load(body: bytes | bytearray) -> Any:
+    kind, *members = pickle.loads(body)
+    return _KINDS[kind](*members)
 
 
 def _exactly(channel: socket.socket, size: int) -> bytes:
@@ -157,4 +163,4 @@ def drain(buffer: bytearray) -> Iterator[Report]:
             return
         body = buffer[_LENGTH.size : end]
         del buffer[:end]
-        yield pickle.loads(body)
+        yield _load(body)
