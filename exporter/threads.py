@@ -1,30 +1,43 @@
 """Blocking work, kept off the event loop."""
 
 import asyncio
+import contextlib
+import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import TypeVar, TypeVarTuple
+from functools import partial
+from typing import Any, TypeVar, TypeVarTuple
 
 Result = TypeVar("Result")
 Args = TypeVarTuple("Args")
 
+_jobs = queue.SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]]]()
+_free_threads = threading.Semaphore(0)
+
 
 async def in_thread(function: Callable[[*Args], Result], *args: *Args) -> Result:
-    """Like `asyncio.to_thread`, but a call that never returns cannot hold up the exit."""
-    future: Future[Result] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function(*args))
-            except Exception as error:
-                future.set_exception(error)
-
-    while True:
+    """Like `asyncio.to_thread`, but a call that never returns holds up no other, nor the exit."""
+    while not _free_threads.acquire(blocking=False):
         try:
-            threading.Thread(target=run, daemon=True).start()
+            threading.Thread(target=_work, daemon=True).start()
+            break
         except RuntimeError:  # at the limit on processes, which must not end the exporter
             await asyncio.sleep(1)
-        else:
-            return await asyncio.wrap_future(future)
+    future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+    _jobs.put((partial(function, *args), future))
+    return await future
+
+
+def _work() -> None:
+    while True:
+        _do(*_jobs.get())
+
+
+def _do(job: Callable[[], Any], future: asyncio.Future[Any]) -> None:
+    try:
+        settle = partial(future.set_result, job())
+    except Exception as error:
+        settle = partial(future.set_exception, error)
+    _free_threads.release()
+    with contextlib.suppress(RuntimeError):  # the loop has closed
+        future.get_loop().call_soon_threadsafe(lambda: future.cancelled() or settle())

@@ -39,7 +39,7 @@ from exporter.threads import in_thread
 log = logging.getLogger(__name__)
 
 _BUS_SCAN_SECONDS = 10.0
-_CALM_SECONDS = 10.0  # between whole steps, when nothing calls for one
+_CALM_SECONDS = 30.0  # between whole steps, when nothing calls for one
 _JUDGED_SECONDS = 1.0  # windows slide and warnings lapse, so no older snapshot is handed out
 _LINE_LAG_SECONDS = 0.5
 _STEADY_SECONDS = 60.0  # a driver that works this long earns a fresh back-off
@@ -66,7 +66,8 @@ class Collector:
         self._publisher = Publisher(self._driver, self._roster, self._census, self._kernel)
         self._releasing = False
         self._faulty_at = self._epoch = time.monotonic()
-        self._expires, self._calm_until = math.inf, 0.0
+        self._expires = self._next_reading = math.inf
+        self._calm_until = 0.0
         self.read(sources)
 
     @property
@@ -137,13 +138,10 @@ class Collector:
             self._step(now)
             if self._is_calm(now):
                 self._calm_until = now + _CALM_SECONDS
-        elif now >= self._next_reading():
+        elif now >= self._next_reading:
             self._ask_for_readings(now)
         pause = self._timing.calm_tick if self._calm_until else self._timing.tick
-        return min(now + pause, self._next_reading())
-
-    def _next_reading(self) -> float:
-        return min([gpu.read_at for gpu in self._roster if gpu.idle], default=math.inf)
+        return min(now + pause, self._next_reading)
 
     def _is_calm(self, now: float) -> bool:
         """No time limit, back-off or log line is being waited for."""
@@ -163,6 +161,7 @@ class Collector:
         return path is not None and os.path.lexists(path)
 
     def _step(self, now: float) -> None:
+        self._next_reading = math.inf
         self._follow_release_file()
         self._judge(now)
         hung = self._driver.is_(DriverError.HUNG)
@@ -263,3 +262,4 @@ class Collector:
         for gpu in self._roster:
             if gpu.idle and (everyone or gpu.due(self._order, now)):
                 gpu.ask(self._order, now, next_round)
+        self._next_reading = min((g.read_at for g in self._roster if g.idle), default=math.inf)

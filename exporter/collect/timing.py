@@ -30,7 +30,7 @@ class Timing:
     @property
     def calm_tick(self) -> float:
         """The same while all is well. Waking up is most of what an idle exporter costs."""
-        return 2 * self.tick
+        return 3 * self.tick
 
 
 class Backoff:

@@ -15,6 +15,7 @@ class KernelLog:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._descriptor: int | None = None
+        self._file: os.stat_result | None = None  # if it is a plain one, which can be rotated
         self._partial = b""
         self._was_absent = False
 
@@ -31,6 +32,7 @@ class KernelLog:
             raise
         self._descriptor, self._partial = descriptor, b""
         status = os.fstat(descriptor)
+        self._file = status if stat.S_ISREG(status.st_mode) else None
         all_new = stat.S_ISFIFO(status.st_mode) or (
             self._was_absent and stat.S_ISREG(status.st_mode)
         )
@@ -78,11 +80,11 @@ class KernelLog:
 
     def _was_rotated(self) -> bool:
         assert self._descriptor is not None
-        ours = os.fstat(self._descriptor)
-        if not stat.S_ISREG(ours.st_mode):
+        if self._file is None:
             return False
         try:
-            replaced = not os.path.samestat(ours, self.path.stat())
+            named = os.stat(self.path)
         except OSError:
             return True
-        return replaced or ours.st_size < os.lseek(self._descriptor, 0, os.SEEK_CUR)
+        replaced = not os.path.samestat(self._file, named)
+        return replaced or named.st_size < os.lseek(self._descriptor, 0, os.SEEK_CUR)
