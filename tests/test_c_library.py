@@ -286,3 +286,18 @@ def test_a_gpu_whose_kind_could_not_be_read_is_found_at_a_later_scan(c_library):
     assert [bus.scan() for _ in range(3)] == [()] * 3
     hidden.rename(vendor)
     assert bus.scan() == (PciGpu("00000000:1A:00.0", "nvidia"),)
+
+
+def test_a_discovery_that_sticks_on_a_newly_sick_gpu_keeps_no_other_waiting(start, c_library):
+    exporter = start("--read-timeout", 1500, env=c_library.build().env())
+    exporter.settled()
+    wait_for(lambda: not exporter.children("nvml-discovery"))
+    c_library.set("init.block")
+    c_library.add_pci_device("0000:1a:00.0")  # a change, while both GPUs are well
+    wait_for(lambda: exporter.children("nvml-discovery"))
+    for worker in exporter.children("nvml-gpu"):
+        worker.kill()
+    exporter.until(lambda page: page.driver == "crashed")
+    c_library.set("0.block")
+    c_library.clear("init.block")
+    assert exporter.in_states("hung", "ok").driver == "up"

@@ -169,7 +169,8 @@ class Collector:
             log.info("Ending process %d: %s", child.pid, child.describe_stall(now))
         if not self._releasing:
             self._discover(now)
-            if self._driver.fault is None or self._roster.workers:  # else discovery tries for all
+            # While the driver is down, discovery alone tries it.
+            if self._driver.fault is None or self._roster.workers or self._discovery.among_gpus:
                 self._start_workers(now)
             self._ask_for_readings(now)
 

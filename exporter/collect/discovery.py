@@ -20,6 +20,7 @@ class Discovery:
         self._nursery, self._found, self._failed = nursery, found, failed
         self._backoff = Backoff()
         self._not_before = 0.0
+        self._known: tuple[str, ...] = ()
         self.child: Child | None = None
         self.done = False  # the child has delivered, and only keeps the GPUs open
 
@@ -27,9 +28,15 @@ class Discovery:
     def counting(self) -> bool:
         return self.child is not None and not self.done
 
+    @property
+    def among_gpus(self) -> bool:
+        """NVML has started, and it is looking up GPUs that may have fallen ill meanwhile."""
+        return bool(self.child and self.child.started and self._known)
+
     def try_start(self, known: tuple[str, ...], now: float) -> bool:
         if self.child or now < self._not_before:
             return False
+        self._known = known
         self._not_before = math.inf  # set when it ends, unless `hurry` comes first
         self.child, self.done = self._nursery.spawn(Discover(known), self._hear), False
         return True
