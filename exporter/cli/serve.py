@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from exporter import __version__
+from exporter import __version__, heap
 from exporter.cli import node, owners, signals, view
 from exporter.cli.flags import ServeFlags
 from exporter.cli.settings import Settings
@@ -104,6 +104,7 @@ class _Exporter:
     async def _measure_usage(self) -> None:
         meter, pause = usage.Meter(), 1.0
         while True:
+            heap.release()
             self._usage = await in_thread(meter.measure, self._collector.pids)
             await asyncio.sleep(pause)
             pause = min(2 * pause, _USAGE_SECONDS)  # often at first, while the tree grows
