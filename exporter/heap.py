@@ -1,11 +1,19 @@
-"""Give the kernel back what a burst has left free in the heap."""
+"""Keep glibc from holding on to what a burst has left free. Other C libraries need no help."""
 
 import ctypes
 
-_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it, or needs it
+_M_ARENA_MAX = -8
+
+_libc = ctypes.CDLL(None)
+
+
+def use_one() -> None:
+    """Or each thread has a heap of its own, which stays as large as the largest file it read."""
+    if hasattr(_libc, "mallopt"):
+        _libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def release() -> None:
-    """glibc keeps free pages that lie below a used one, so each burst of clients would add some."""
-    if _malloc_trim:
-        _malloc_trim(ctypes.c_size_t(0))
+    """Free pages that lie below a used one go back to the kernel only on request."""
+    if hasattr(_libc, "malloc_trim"):
+        _libc.malloc_trim(ctypes.c_size_t(0))

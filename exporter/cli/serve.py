@@ -29,6 +29,7 @@ _NO_RESTART_MENDS = (DriverError.STARTING, DriverError.HUNG, DriverError.RELEASE
 
 def serve(settings: Settings) -> int:
     """Returns the exit status. Whatever can be wrong with the flags comes out before any log."""
+    heap.use_one()
     flags, origin, warnings = settings
     target, labeller = node.choose(flags), view.labeller(flags)
     ownership = owners.from_flags(flags, target)
