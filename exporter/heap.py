@@ -8,7 +8,7 @@ _libc = ctypes.CDLL(None)
 
 
 def use_one() -> None:
-    """Or each thread has a heap of its own, which stays as large as the largest file it read."""
+    """Or each thread has a heap of its own, which stays as large as it has ever been."""
     if hasattr(_libc, "mallopt"):
         _libc.mallopt(_M_ARENA_MAX, 1)
 
