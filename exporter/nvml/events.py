@@ -47,7 +47,7 @@ class XidWatch:
         xids = pynvml.nvmlEventTypeXidCriticalError
         if not pynvml.nvmlDeviceGetSupportedEventTypes(self._handle) & xids:
             return UNSUPPORTED
-        # Not through the bindings, whose exception for "none" is half of an idle worker's work.
+        # Not through the bindings, which would raise an exception at every idle poll.
         self._wait = getattr(pynvml.nvmlLib, "nvmlEventSetWait_v2", None)
         if self._wait is None:
             return UNSUPPORTED
