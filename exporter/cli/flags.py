@@ -8,6 +8,7 @@ from typing import Any, Literal
 import click
 
 from exporter.cli.types import LIST, SWITCH, ConfigMapName, CountOrAll, Duration, File, Milliseconds
+from exporter.fields.compat import Compat
 
 _FILE = File()
 _LIMIT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
@@ -131,6 +132,11 @@ class ServeFlags(JudgeFlags):
     config_file: Path | None = _flag(
         env="_CONFIG_FILE", type=_FILE, metavar="FILE",
         text="Counters and interval as version 1 YAML, which ranks below flags and variables.")
+    compat: str = _flag(
+        env="NVML_EXPORTER_COMPAT", type=click.Choice([each.value for each in Compat]),
+        default="4.8",
+        text="Which dcgm-exporter to stand in for: its default metrics, and how it serves MIG. A "
+             "version 2 YAML file implies 4.9.")
     address: str = _flag(
         "-a", env="_LISTEN", default=":9400", metavar="HOST:PORT", text="Where to listen.")
     collect_interval: float = _flag(
