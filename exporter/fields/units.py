@@ -27,8 +27,16 @@ def whole_thousandths(value: float) -> int:
     return int(value // 1000)
 
 
-def mhz_to_hertz(mhz: int) -> int:
-    return mhz * 1_000_000
+def nanoseconds_to_seconds(nanoseconds: int) -> float:
+    return nanoseconds / 1_000_000_000
+
+
+def millions(value: int) -> int:
+    return value * 1_000_000
+
+
+def kib_to_bytes(kib: float) -> int:
+    return int(kib * 1024)
 
 
 def whole_mib(size: int) -> int:

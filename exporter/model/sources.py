@@ -189,6 +189,7 @@ UTILIZATION = call("UtilizationRates")
 FAN = call("FanSpeed")
 PSTATE = call("PerformanceState")
 
+BAR1 = call("BAR1MemoryInfo")
 ENGINE_ACTIVE = Gpm("GPM_METRIC_GRAPHICS_UTIL")
 PROCESSES = call("Processes")
 PROCESS_USE = call("ProcessUse")

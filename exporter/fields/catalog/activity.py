@@ -1,8 +1,16 @@
 """How busy a GPU is, as a whole and part by part."""
 
+from collections.abc import Iterator
+
 from exporter.fields import bounds, units
 from exporter.fields.field import Field, Gpus, MetricType, on
-from exporter.model.sources import UTILIZATION, Gpm, call
+from exporter.model.sources import UTILIZATION, Call, Gpm, call
+
+
+def _use(percent: str, ratio: str, source: Call, pick: str | int, text: str) -> Iterator[Field]:
+    yield Field(percent, source, f"{text}, in percent.", pick=pick, bounds=bounds.PERCENT)
+    text = f"{text}, 0 to 1."
+    yield Field(ratio, source, text, units.percent_to_ratio, pick, bounds=bounds.RATIO)
 
 
 def _share(spellings: str, metric: str, text: str, *, per_instance: bool = True) -> Field:
@@ -19,18 +27,14 @@ def _share(spellings: str, metric: str, text: str, *, per_instance: bool = True)
 
 # fmt: off
 FIELDS = (
-    Field("DEV_GPU_UTIL dcgm_gpu_utilization", UTILIZATION,
-          "Time with a kernel running, in percent.", pick="gpu", bounds=bounds.PERCENT),
-    Field("DEV_GPU_UTIL_RATIO", UTILIZATION,
-          "Share of time with a kernel running, 0 to 1.", units.percent_to_ratio, "gpu",
-          bounds=bounds.RATIO),
-    Field("DEV_MEM_COPY_UTIL dcgm_mem_copy_utilization", UTILIZATION,
-          "Time with memory being read or written, in percent.", pick="memory",
-          bounds=bounds.PERCENT),
-    Field("DEV_ENC_UTIL dcgm_enc_utilization", call("EncoderUtilization"),
-          "Video encoder use, in percent.", pick=0, bounds=bounds.PERCENT),
-    Field("DEV_DEC_UTIL dcgm_dec_utilization", call("DecoderUtilization"),
-          "Video decoder use, in percent.", pick=0, bounds=bounds.PERCENT),
+    *_use("DEV_GPU_UTIL dcgm_gpu_utilization", "DEV_GPU_UTIL_RATIO",
+          UTILIZATION, "gpu", "Time with a kernel running"),
+    *_use("DEV_MEM_COPY_UTIL dcgm_mem_copy_utilization", "DEV_MEMORY_UTIL_RATIO",
+          UTILIZATION, "memory", "Time with memory being read or written"),
+    *_use("DEV_ENC_UTIL dcgm_enc_utilization", "DEV_ENC_UTIL_RATIO",
+          call("EncoderUtilization"), 0, "Video encoder use"),
+    *_use("DEV_DEC_UTIL dcgm_dec_utilization", "DEV_DEC_UTIL_RATIO",
+          call("DecoderUtilization"), 0, "Video decoder use"),
 
     *on(
         Gpus.FROM_HOPPER,
@@ -68,12 +72,15 @@ FIELDS = (
             for n in range(count)
         ),
         *(
-            Field(f"PROF_{place}MEM_CACHE_{outcome}",
+            Field(f"PROF_{place}MEM_CACHE_{outcome}{suffix}",
                   Gpm(f"GPM_METRIC_{place}MEM_CACHE_{outcome}"),
-                  f"Accesses to {memory} that {verb} the cache, in percent.", int,
-                  bounds=bounds.LOOSE_PERCENT)
+                  f"Accesses to {memory} that {verb} the cache, {unit}.", convert, bounds=limits)
             for place, memory in {"HOST": "host memory", "PEER": "other GPUs' memory"}.items()
             for outcome, verb in {"HIT": "hit", "MISS": "missed"}.items()
+            for suffix, unit, convert, limits in (
+                ("", "in percent", int, bounds.LOOSE_PERCENT),
+                ("_RATIO", "0 to 1", units.percent_to_ratio, bounds.LOOSE_RATIO),
+            )
         ),
         Field("PROF_SM_CYCLES_ELAPSED_TOTAL", Gpm("GPM_METRIC_SM_CYCLES_ELAPSED"),
               "Multiprocessor cycles, busy or not.", int, kind=MetricType.COUNTER),

@@ -55,6 +55,8 @@ FIELDS = (
               "1 if chip-to-chip link 0 is active."),
         Field("DEV_C2C_MAX_BANDWIDTH", FieldValue("FI_DEV_C2C_LINK_GET_MAX_BW"),
               "Speed of chip-to-chip link 0, in MB a second."),
+        Field("DEV_C2C_MAX_BANDWIDTH_BYTES_PER_SECOND", FieldValue("FI_DEV_C2C_LINK_GET_MAX_BW"),
+              "Speed of chip-to-chip link 0, in bytes a second.", units.millions),
         Field("DEV_C2C_LINK_POWER_STATE DEV_C2C_LINK_POWER_STATUS",
               FieldValue("FI_DEV_C2C_LINK_POWER_STATE"),
               "Power state of chip-to-chip link 0: 0 full, 1 low."),
@@ -69,11 +71,13 @@ FIELDS = (
             )
         ),
         *(
-            Field(f"PROF_C2C_{way}_{part}_BYTES", Gpm(f"GPM_METRIC_C2C_{metric}_{way}_PER_SEC"),
+            Field(f"PROF_C2C_{way}_{part}_BYTES PROF_C2C_{way}{new}_BYTES_PER_SECOND",
+                  Gpm(f"GPM_METRIC_C2C_{metric}_{way}_PER_SEC"),
                   f"{what} {text} on the chip-to-chip links, in bytes a second.",
                   units.mib_to_bytes, bounds=bounds.LINK_BYTES_A_SECOND)
             for way, text in {"TX": "sent", "RX": "received"}.items()
-            for part, metric, what in (("ALL", "TOTAL", "Traffic"), ("DATA", "DATA", "Payload"))
+            for part, new, metric, what in
+            (("ALL", "", "TOTAL", "Traffic"), ("DATA", "_DATA", "DATA", "Payload"))
         ),
     ),
 )

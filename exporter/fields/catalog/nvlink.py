@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from exporter.fields import bounds, units
-from exporter.fields.field import Field, Gpus, MetricType, on
+from exporter.fields.field import Convert, Field, Gpus, MetricType, as_is, on
 from exporter.model.sources import ALL_LINKS, LINK, FieldValue, Gpm, Own, PerLink, Rate, call
 
 COUNTER = MetricType.COUNTER
@@ -15,28 +15,33 @@ _PAYLOAD = _TRAFFIC.scaled(1e-6)
 
 
 def _payload(prefix: str, text: str, *ways: str, alias: str = "") -> Iterator[Field]:
-    def row(spellings: str, link: int, where: str) -> Field:
+    def rows(spellings: str, part: str, link: int, where: str) -> Iterator[Field]:
         rate = Rate(tuple(FieldValue(f"FI_DEV_NVLINK_THROUGHPUT_DATA_{w}", link) for w in ways))
-        help_text = f"Payload {text} on {where}: a rate, in 1000 KiB a second."
-        source = PerLink(rate) if link == LINK else rate
-        return Field(spellings, source, help_text, units.whole_thousandths, bounds=_PAYLOAD)
+        source, what = PerLink(rate) if link == LINK else rate, f"Payload {text} on {where}"
+        help_text = f"{what}: a rate, in 1000 KiB a second."
+        yield Field(spellings, source, help_text, units.whole_thousandths, bounds=_PAYLOAD)
+        name = f"{prefix if len(ways) == 1 else new}{part}_BYTES_PER_SECOND"
+        help_text = f"{what}, in bytes a second."
+        yield Field(name, source, help_text, units.kib_to_bytes, bounds=_TRAFFIC)
 
     old, new = f"{prefix}_BANDWIDTH", f"{prefix}_THROUGHPUT"
-    yield row(f"{old}_TOTAL {new}_TOTAL {alias}", ALL_LINKS, "all NVLinks")
-    yield row(f"{new}_PER_LINK", LINK, "each NVLink")
-    yield from (row(f"{old}_L{n} {new}_L{n}", n, f"NVLink {n}") for n in _NAMED_LINKS)
+    yield from rows(f"{old}_TOTAL {new}_TOTAL {alias}", "", ALL_LINKS, "all NVLinks")
+    yield from rows(f"{new}_PER_LINK", "_PER_LINK", LINK, "each NVLink")
+    for n in _NAMED_LINKS:
+        yield from rows(f"{old}_L{n} {new}_L{n}", f"_L{n}", n, f"NVLink {n}")
 
 
 def _profiled(way: str, text: str) -> Iterator[Field]:
-    def row(name: str, links: str, where: str) -> Field:
+    def row(spellings: str, links: str, where: str) -> Field:
         metric = Gpm(f"GPM_METRIC_NVLINK_{links}_{way}_PER_SEC")
         source = PerLink(metric) if "{link}" in links else metric
         help_text = f"Traffic {text} on {where}, in bytes a second."
-        return Field(f"PROF_NVLINK_{name}", source, help_text, units.mib_to_bytes, bounds=_TRAFFIC)
+        return Field(spellings, source, help_text, units.mib_to_bytes, bounds=_TRAFFIC)
 
-    yield row(f"{way}_BYTES", "TOTAL", "all NVLinks")
-    yield row(f"{way}_BYTES_PER_LINK", "L{link}", "each NVLink")
-    yield from (row(f"L{n}_{way}_BYTES", f"L{n}", f"NVLink {n}") for n in _NAMED_LINKS)
+    name = f"PROF_NVLINK_{way}_BYTES"
+    yield row(f"{name} {name}_PER_SECOND", "TOTAL", "all NVLinks")
+    yield row(f"{name}_PER_LINK", "L{link}", "each NVLink")
+    yield from (row(f"PROF_NVLINK_L{n}_{way}_BYTES", f"L{n}", f"NVLink {n}") for n in _NAMED_LINKS)
 
 
 def _errors(error: str, in_1x: str, text: str) -> Iterator[Field]:
@@ -67,10 +72,12 @@ def _bit_errors(stage: str, text: str) -> Iterator[Field]:
     yield Field(f"{old} {new}_RAW", source, f"{text}, as mantissa * 256 + negated exponent.")
 
 
-def _port(names: str, counter: str, text: str, kind: MetricType = COUNTER) -> Field:
+def _port(
+    names: str, counter: str, text: str, kind: MetricType = COUNTER, convert: Convert = as_is
+) -> Field:
     spellings = " ".join(f"DEV_NVLINK_{name}" for name in names.split())
     source = PerLink(call("PortCounter", LINK, f"PRM_COUNTER_ID_{counter}"))
-    return Field(spellings, source, f"{text}, for each NVLink.", kind=kind)
+    return Field(spellings, source, f"{text}, for each NVLink.", convert, kind=kind)
 
 
 # fmt: off
@@ -147,11 +154,15 @@ FIELDS = (
 
         _port("PPRM_OPER_RECOVERY", "PPRM_OPER_RECOVERY", "The recovery mode in use",
               MetricType.GAUGE),
-        _port("PPCNT_RECOVERY_TIME_SINCE_LAST", "PPCNT_RECOVERY_CTRS_TIME_SINCE_LAST_RECOVERY",
+        _port("PPCNT_RECOVERY_TIME_SINCE_LAST PPCNT_RECOVERY_SINCE_LAST_SECONDS",
+              "PPCNT_RECOVERY_CTRS_TIME_SINCE_LAST_RECOVERY",
               "Seconds since the last recovery", MetricType.GAUGE),
         _port("PPCNT_RECOVERY_TIME_BETWEEN_LAST_TWO",
               "PPCNT_RECOVERY_CTRS_TIME_BETWEEN_LAST_TWO_RECOVERIES",
-              "Time between the last two recoveries, as the port reports it", MetricType.GAUGE),
+              "Milliseconds between the last two recoveries", MetricType.GAUGE),
+        _port("PPCNT_RECOVERY_LAST_GAP_SECONDS",
+              "PPCNT_RECOVERY_CTRS_TIME_BETWEEN_LAST_TWO_RECOVERIES",
+              "Seconds between the last two recoveries", MetricType.GAUGE, units.thousandths),
         _port("PPCNT_RECOVERY_TOTAL_SUCCESSFUL_EVENTS PPCNT_RECOVERY_SUCCESSFUL_TOTAL",
               "PPCNT_RECOVERY_CTRS_TOTAL_SUCCESSFUL_RECOVERY_EVENTS", "Recoveries that succeeded"),
         _port("PPCNT_PHYSICAL_SUCCESSFUL_RECOVERY_EVENTS PPCNT_PHYSICAL_RECOVERY_SUCCESSFUL_TOTAL",

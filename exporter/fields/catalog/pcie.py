@@ -31,7 +31,8 @@ FIELDS = (
           kind=MetricType.COUNTER),
 
     *(
-        Field(f"PROF_PCIE_{way}_BYTES dcgm_fi_prof_pcie_{way.lower()}_bytes",
+        Field(f"PROF_PCIE_{way}_BYTES PROF_PCIE_{way}_BYTES_PER_SECOND "
+              f"dcgm_fi_prof_pcie_{way.lower()}_bytes",
               Gpm(f"GPM_METRIC_PCIE_{way}_PER_SEC"),
               f"PCIe traffic {text} the GPU, in bytes a second.", units.mib_to_bytes,
               gpus=Gpus.FROM_HOPPER, bounds=bounds.PCIE_BYTES_A_SECOND)

@@ -1,5 +1,8 @@
 """What a GPU draws, how hot it gets, and the limits on both."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from exporter.fields import bounds, units
 from exporter.fields.field import Field, Gpus, MetricType, on
 from exporter.model.sources import (
@@ -13,6 +16,11 @@ from exporter.model.sources import (
     FieldValue,
     call,
 )
+
+_SUCCESSORS = {
+    "RATIO": ("in percent", "0 to 1", units.percent_to_ratio),
+    "SECONDS": ("in milliseconds", "in seconds", units.thousandths),
+}
 
 
 def _threshold(spellings: str, threshold: str, text: str, gpus: Gpus = Gpus.ALL) -> Field:
@@ -30,6 +38,26 @@ def _smoothing(setting: str, text: str, alias: str = "") -> Field:
     spellings = " ".join(f"DEV_PWR_SMOOTHING_{name}" for name in (setting, alias) if name)
     source = call("RenumberedValue", f"FI_PWR_SMOOTHING_{setting}")
     return Field(spellings, source, f"Power smoothing (from driver 580.82): {text}.")
+
+
+def _smoothing_in_two_units(setting: str, successor: str, text: str) -> Iterator[Field]:
+    """The successor's name ends in its unit."""
+    old_unit, unit, convert = _SUCCESSORS[successor.rpartition("_")[2]]
+    yield _smoothing(setting, f"{text}, {old_unit}")
+    row = _smoothing(setting, f"{text}, {unit}")
+    yield replace(row, spellings=f"DEV_PWR_SMOOTHING_{successor}", convert=convert)
+
+
+def _smoothing_profile(origin: str, whose: str) -> Iterator[Field]:
+    yield from _smoothing_in_two_units(
+        f"{origin}_PERCENT_TMP_FLOOR", f"{origin}_TMP_FLOOR_RATIO", f"{whose} floor"
+    )
+    yield _smoothing(f"{origin}_RAMP_UP_RATE", f"{whose} rate of rise, in milliwatts a second")
+    yield _smoothing(f"{origin}_RAMP_DOWN_RATE", f"{whose} rate of fall, in milliwatts a second")
+    wait = f"{origin}_RAMP_DOWN_HYST"
+    yield from _smoothing_in_two_units(
+        f"{wait}_VAL", f"{wait}_SECONDS", f"{whose} wait before a fall"
+    )
 
 
 # fmt: off
@@ -90,23 +118,16 @@ FIELDS = (
         _smoothing("IMM_RAMP_DOWN_ENABLED", "1 if power ramps down at once"),
         _smoothing("APPLIED_TMP_CEIL", "the ceiling in force, in watts", "APPLIED_TMP_CEIL_WATTS"),
         _smoothing("APPLIED_TMP_FLOOR", "the floor in force, in watts", "APPLIED_TMP_FLOOR_WATTS"),
-        _smoothing("MAX_PERCENT_TMP_FLOOR_SETTING", "the highest floor allowed, in percent"),
-        _smoothing("MIN_PERCENT_TMP_FLOOR_SETTING", "the lowest floor allowed, in percent"),
-        _smoothing("HW_CIRCUITRY_PERCENT_LIFETIME_REMAINING",
-                   "life left in its circuits, in percent"),
+        *_smoothing_in_two_units("MAX_PERCENT_TMP_FLOOR_SETTING", "MAX_TMP_FLOOR_RATIO",
+                                 "the highest floor allowed"),
+        *_smoothing_in_two_units("MIN_PERCENT_TMP_FLOOR_SETTING", "MIN_TMP_FLOOR_RATIO",
+                                 "the lowest floor allowed"),
+        *_smoothing_in_two_units("HW_CIRCUITRY_PERCENT_LIFETIME_REMAINING",
+                                 "LIFETIME_REMAINING_RATIO", "life left in its circuits"),
         _smoothing("MAX_NUM_PRESET_PROFILES", "how many profiles there are", "MAX_PRESET_PROFILES"),
         _smoothing("ACTIVE_PRESET_PROFILE", "the number of the profile in use"),
-        *(
-            _smoothing(f"{origin}_{setting}", f"{whose} {text}")
-            for origin, whose in
-            {"PROFILE": "the profile's", "ADMIN_OVERRIDE": "the administrator's"}.items()
-            for setting, text in {
-                "PERCENT_TMP_FLOOR": "floor, in percent",
-                "RAMP_UP_RATE": "rate of rise, in milliwatts a second",
-                "RAMP_DOWN_RATE": "rate of fall, in milliwatts a second",
-                "RAMP_DOWN_HYST_VAL": "wait before a fall, in milliseconds",
-            }.items()
-        ),
+        *_smoothing_profile("PROFILE", "the profile's"),
+        *_smoothing_profile("ADMIN_OVERRIDE", "the administrator's"),
     ),
 )
 # fmt: on
