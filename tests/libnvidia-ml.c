@@ -201,6 +201,8 @@ nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned s
                                                  nvmlDevice_t *handle) ON_GPU(
     if (slot >= instance_count) return NVML_ERROR_NOT_FOUND; *handle = device + 1 + slot)
 
+nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t device, unsigned *id) ON_GPU(*id = 0)
+
 nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned *id) ON_GPU(
     *id = 6 + device->instance)
 

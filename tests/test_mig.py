@@ -135,3 +135,18 @@ def test_a_mig_node_is_recorded_with_its_instances(start, tmp_path):
     page = start("--simulate", recording).settled()
     assert by_entity(page, USED) == {"0.2": 11091, "0.3": 17, "0.9": 9, "0.10": 9, "1": 0}
     assert by_entity(page, ENGINE) == {"0.2": 0.995, "0.3": 0, "0.9": 0, "0.10": 0, "1": 0}
+
+
+def test_a_profile_has_the_drivers_name(start, node):
+    names = {
+        7: "NVIDIA H100 NVL MIG 1g.12gb",
+        8: "NVIDIA H100 NVL MIG 1g.12gb+me",
+        9: "NVIDIA H100 NVL MIG 1c.3g.47gb",
+        10: {"error": "NOT_SUPPORTED"},
+    }
+    small = {"slices": 1, "memory_mib": 11008}
+    mig = [small | {"instance": n, "answers": {"Name": name}} for n, name in names.items()]
+    node.change_gpu(0, mig=mig)
+    page = start("--simulate", node).settled()
+    profiles = [page.labels(USED, GPU_I_ID=n)["GPU_I_PROFILE"] for n in names]
+    assert profiles == ["1g.12gb", "1g.12gb+me", "3g.47gb", "1g.11gb"]

@@ -15,6 +15,7 @@ class MigInstance(NamedTuple):
     profile: str
     uuids: tuple[str, ...]  # of its compute instances
     answers: Answers
+    compute_ids: tuple[int, ...] = ()  # in the order of `uuids`
 
 
 AnswerKey: TypeAlias = tuple[int | None, Source]  # a MIG instance's id, or None for the whole GPU

@@ -1,6 +1,7 @@
 """A GPU's MIG instances, found anew at each reading with calls that need no privilege."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from exporter.nvml.fetcher import Fetcher, SupportCache
 from exporter.nvml.gpm import GpmSampler
 from exporter.nvml.timeline import Timeline
 
+# As in "NVIDIA H200 MIG 1c.3g.71gb", where "1c." is the compute instance's part of it.
+_PROFILE = re.compile(r"\bMIG (?:\d+c\.)?(\d+g\.\S+)$")
+
 
 class _ComputeInstance(NamedTuple):
     """What NVML calls a MIG device is a compute instance. Several can share a GPU instance."""
@@ -21,6 +25,7 @@ class _ComputeInstance(NamedTuple):
     slices: int
     memory_mib: int
     instance: int
+    id: int
     uuid: str
 
 
@@ -31,6 +36,7 @@ class MigReader:
         self._parent, self._timeline = parent, timeline
         self._layout: list[_ComputeInstance] = []
         self._readers: dict[int, tuple[Fetcher, SupportCache]] = {}
+        self._profiles: dict[int, str] = {}
 
     def read(
         self, sources: Sequence[Source], parent_uuid: str | None, *, reprobe: bool
@@ -49,7 +55,7 @@ class MigReader:
 
         instances = []
         for number, (first, *others) in members.items():
-            profile = f"{first.slices}g.{math.ceil(first.memory_mib / 1024)}gb"
+            profile = self._profile(first, handles[first])
             known: dict[Source, Answer] = {call("Name"): profile, call("UUID"): first.uuid}
             if parent_uuid:
                 known[call("CudaVisibleDevices")] = f"MIG-{parent_uuid}/{number}"
@@ -59,14 +65,23 @@ class MigReader:
             wanted = [source for source in sources if source not in known]
             # Its compute instances all report the same memory, so only the first is asked.
             answers = self._answer(number, handles[first], wanted, reprobe=reprobe)
-            uuids = tuple(device.uuid for device in (first, *others))
-            instances.append(MigInstance(number, profile, uuids, known | answers))
+            uuids, ids = zip(*((each.uuid, each.id) for each in (first, *others)), strict=True)
+            instances.append(MigInstance(number, profile, uuids, known | answers, ids))
         return slots, tuple(instances)
 
     def close(self) -> None:
         for fetcher, _ in self._readers.values():
             fetcher.close()
-        self._layout, self._readers = [], {}
+        self._layout, self._readers, self._profiles = [], {}, {}
+
+    def _profile(self, device: _ComputeInstance, handle: Handle) -> str:
+        """The driver's name for it. One that is worked out from the memory can be 1 GB short."""
+        if device.instance not in self._profiles:
+            name = ask(handle, call("Name"))
+            if not (isinstance(name, str) and (named := _PROFILE.search(name))):
+                return f"{device.slices}g.{math.ceil(device.memory_mib / 1024)}gb"
+            self._profiles[device.instance] = named[1]
+        return self._profiles[device.instance]
 
     def _answer(
         self, number: int, handle: Handle, sources: Sequence[Source], *, reprobe: bool
@@ -98,6 +113,7 @@ class MigReader:
             attributes.gpuInstanceSliceCount,
             attributes.memorySizeMB,
             bindings.nvmlDeviceGetGpuInstanceId(handle),
+            bindings.nvmlDeviceGetComputeInstanceId(handle),
             bindings.nvmlDeviceGetUUID(handle),
         )
         return device, handle

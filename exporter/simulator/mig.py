@@ -33,9 +33,16 @@ def made_up_mig_uuid(bus_id: str, slot: int) -> str:
     return f"MIG-{uuid.uuid5(uuid.NAMESPACE_OID, f'{bus_id}/{slot}')}"
 
 
-def mig_device(
+def mig_devices(bus_id: str, card: Table, described: list[dict[str, Any]]) -> tuple[MigDevice, ...]:
+    devices: list[MigDevice] = []
+    for raw in described:
+        devices.append(_mig_device(bus_id, devices, card, **raw))
+    return tuple(devices)
+
+
+def _mig_device(
     bus_id: str,
-    slot: int,
+    earlier: list[MigDevice],
     card: Table,
     /,
     *,
@@ -51,7 +58,8 @@ def mig_device(
     memory["free"] = memory["total"] - memory["used"]
     described = {
         "GpuInstanceId": instance,
-        "UUID": made_up_mig_uuid(bus_id, slot),
+        "ComputeInstanceId": sum(device.instance == instance for device in earlier),
+        "UUID": made_up_mig_uuid(bus_id, len(earlier)),
         "Attributes_v2": {"gpuInstanceSliceCount": slices, "memorySizeMB": memory_mib},
         "MemoryInfo": memory,
         "MemoryInfo_v2": memory,

@@ -14,7 +14,7 @@ from exporter.model.gpus import nvml_spelling
 from exporter.model.workloads import Workload
 from exporter.simulator.answers import Table, check_load, parse_table
 from exporter.simulator.faults import Fault, parse_fault
-from exporter.simulator.mig import PARENT, MigDevice, mig_device
+from exporter.simulator.mig import PARENT, MigDevice, mig_devices
 from exporter.util.errors import ConfigError
 
 FORMAT = 1
@@ -182,12 +182,11 @@ def _gpu(
     made_up = parse_table({"UUID": made_up_uuid(address), "PciInfo_v3": {}, "MinorNumber": place})
     model = cards.get(card or "", {})
     tables = [parse_table(answers or {}), {} if mig is None else PARENT, model, made_up]
-    devices = (mig_device(address, slot, model, **raw) for slot, raw in enumerate(mig or ()))
     return SimulatedGpu(
         bus_id=address,
         load=check_load(node_load if load is None else load),
         tables=tables,
-        mig=tuple(devices),
+        mig=mig_devices(address, model, mig or []),
         processes=tuple(_process(**raw) for raw in processes),
         held_by=tuple(map(_workload, held_by)),
     )
