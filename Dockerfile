@@ -29,6 +29,9 @@ RUN ln -s /opt/nvml-exporter/bin/nvml-exporter /usr/bin/nvml-exporter \
 
 # NVIDIA's runtime injects the node's own library. `utility` is NVML without CUDA.
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=utility
+# For the GPU Operator, which lets one change little but the image: 4.8, 4.9 or both.
+ARG COMPAT=
+ENV NVML_EXPORTER_COMPAT=${COMPAT}
 LABEL org.opencontainers.image.title=nvml-exporter \
     org.opencontainers.image.description="A Prometheus exporter for NVIDIA GPUs"
 EXPOSE 9400

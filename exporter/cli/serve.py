@@ -14,6 +14,7 @@ from exporter.cli.settings import ServeSettings
 from exporter.conditions.dry_run import DryRunNode
 from exporter.conditions.writers import ConditionWriter, EventWriter, NodeApi, Pace
 from exporter.config.live import log_skipped_rows
+from exporter.fields.compat import Compat
 from exporter.fields.devices import DeviceSelection
 from exporter.kube.node import OwnNode
 from exporter.metrics.labels import Labeller, SeriesOptions
@@ -81,6 +82,7 @@ def series_options(flags: ServeFlags) -> SeriesOptions:
         estimate_engine_active=flags.estimate_engine_active,
         xid_window=flags.xid_count_window_size,
         clock_window=flags.clock_events_count_window_size,
+        as_in_4_9=Compat(flags.compat).served_as_in_4_9(),
         workloads=owners.accounts_for_workloads(flags),
         simulated=flags.simulate is not None,
     )

@@ -9,6 +9,7 @@ from exporter.cli.flags import ServeFlags, without_effect
 from exporter.config import files
 from exporter.config.configmap import ConfigMap
 from exporter.config.live import PlanOrigin
+from exporter.fields.compat import Compat
 from exporter.fields.plan import Plan, shipped
 from exporter.util.errors import ConfigError
 
@@ -64,4 +65,5 @@ def _local(flags: ServeFlags, counters: Path | Plan | None, warnings: list[str])
     path = files.locate(counters or files.DEFAULT)
     if counters and path != counters:
         warnings.append(f"{counters} does not exist; using the built-in file of that name")
-    return files.from_path(path, min(5 * flags.collect_interval, _LONGEST_FILE_PERIOD))
+    period = min(5 * flags.collect_interval, _LONGEST_FILE_PERIOD)
+    return files.from_path(path, period, Compat(flags.compat))

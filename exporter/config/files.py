@@ -6,6 +6,7 @@ import logging
 from pathlib import Path
 
 from exporter.config.live import Content, LivePlan
+from exporter.fields.compat import Compat
 from exporter.fields.plan import MAX_FILE_SIZE, Plan, parse_plan, shipped
 from exporter.util.errors import ConfigError
 from exporter.util.threads import FILE_SECONDS, BlockingCall
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 
 SYSTEM_DIRECTORY = Path("/etc/dcgm-exporter")
 DEFAULT = SYSTEM_DIRECTORY / "default-counters.csv"
+_DEFAULTS = (DEFAULT.name, "dcp-metrics-included.csv")
 
 _QUIET_SECONDS = 2.0  # a file that changed more recently may still be being written
 
@@ -28,6 +30,16 @@ def locate(path: Path) -> Path:
     except OSError:
         pass  # it may well be there, and reading it will say what is wrong
     return path
+
+
+def _stand_ins(path: Path, compat: Compat) -> dict[bytes, bytes]:
+    """Return what to serve in place of each shipped default, if one may be at this path.
+
+    It is known by its content, since people mount files of their own under its name.
+    """
+    is_ours = path.is_relative_to(SYSTEM_DIRECTORY) or path == shipped(path.name)
+    defaults = (shipped(name).read_bytes() for name in _DEFAULTS if is_ours)
+    return {default: compat.counters(default) for default in defaults}
 
 
 class FixedPlan:
@@ -51,8 +63,9 @@ class CountersFile:
     symlink, a bind mount and a network file system.
     """
 
-    def __init__(self, path: Path, period: float) -> None:
+    def __init__(self, path: Path, period: float, compat: Compat) -> None:
         self.name = f"counters file {str(path)!r}"
+        self._stand_ins = _stand_ins(path, compat)
         self._path, self._period = path, period
         self._reload = asyncio.Event()
         self._content = self._read()
@@ -92,12 +105,13 @@ class CountersFile:
     def _read(self) -> Content:
         try:
             with self._path.open("rb") as file:
-                return file.read(MAX_FILE_SIZE + 1)
+                content = file.read(MAX_FILE_SIZE + 1)
         except OSError as error:
             return f"cannot read {self.name}: {error.strerror}"
+        return self._stand_ins.get(content, content)
 
 
-def from_path(path: Path, period: float) -> CountersFile | FixedPlan:
-    file = CountersFile(path, period)
+def from_path(path: Path, period: float, compat: Compat) -> CountersFile | FixedPlan:
+    file = CountersFile(path, period, compat)
     assert file.plan
     return file if path.is_file() else FixedPlan(file.plan, file.name)  # a pipe reads once

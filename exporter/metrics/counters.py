@@ -7,12 +7,13 @@ from exporter.fields.catalog.derived import HEALTH_STATUS
 from exporter.fields.field import MetricType, Value
 from exporter.fields.plan import CounterRow, Plan
 from exporter.metrics import derived, entities
-from exporter.metrics.entities import Entity
+from exporter.metrics.entities import Entity, Level
 from exporter.metrics.exposition import Family, Labels, gauge
 from exporter.metrics.labels import SeriesOptions
 from exporter.model.gpus import State
 from exporter.model.snapshot import GpuSnapshot, Snapshot
 from exporter.model.sources import (
+    ENERGY,
     ENGINE_ACTIVE,
     STALE,
     Failure,
@@ -59,7 +60,16 @@ class _CounterFamilies:
         self._label_names = frozenset(row.name for row in self._label_rows)
         numbers = [c for c in rest if c.kind is not MetricType.LABEL]
         self._of_whole_gpus = [c for c in numbers if c.field in derived.WHOLE_GPU_ONLY]
-        self._of_entities = [c for c in numbers if c.field not in derived.WHOLE_GPU_ONLY]
+        numbers = [c for c in numbers if c.field not in derived.WHOLE_GPU_ONLY]
+        self._of_entities = [c for c in numbers if c.name not in options.as_in_4_9]
+        self._of_levels = {
+            level: [
+                c
+                for c in numbers
+                if c.name in options.as_in_4_9 and entities.level_of(c.field) & level
+            ]
+            for level in (*Level, Level.ANY)
+        }
 
         self.metrics = {c.name: Family(c.name, c.kind, c.help) for c in plan.counters}
         self.unavailable = gauge(
@@ -73,8 +83,9 @@ class _CounterFamilies:
         chosen = entities.chosen(gpu, self._options.devices)
         for entity in chosen:
             self._add_entity(entity, self._of_entities)
-        if self._of_whole_gpus:
-            self._add_entity(Entity(gpu), self._of_whole_gpus)
+        for entity, level in entities.by_level(gpu, chosen):
+            self._add_entity(entity, self._of_levels[level])
+        self._add_entity(Entity(gpu), self._of_whole_gpus)
         if chosen and self._of_links:
             self._add_links(Entity(gpu))
         if isinstance(hidden := gpu.answers.get(Own.MIG_SLOTS), Failure):
@@ -83,7 +94,7 @@ class _CounterFamilies:
     def add_uncounted(self, gpu: GpuSnapshot) -> None:
         """It has no readings, but a missing GPU does have a health."""
         rows = [row for row in self._of_whole_gpus if row.field is HEALTH_STATUS]
-        if rows and gpu.health:
+        if gpu.health:
             self._add_entity(Entity(gpu), rows)
 
     def _lack(self, fixed: Labels, name: str, failure: Failure) -> None:
@@ -99,6 +110,8 @@ class _CounterFamilies:
                 value = self._estimate(entity, row, value, fixed)
             elif row.field.source is Own.XID_WATCH:
                 value = derived.last_xid(entity, value)
+            elif row.field.source is ENERGY and row.name in self._options.as_in_4_9:
+                value = int(value)  # DCGM 4.7 counts whole joules
             if isinstance(value, Failure):
                 self._lack(fixed, row.name, value)
             else:
@@ -116,7 +129,10 @@ class _CounterFamilies:
         return value
 
     def _add_entity(self, entity: Entity, rows: list[CounterRow]) -> None:
-        fixed = self._options.labels.gpu(entity.gpu.identity, entity.instance)
+        if not rows:
+            return
+        labeller = self._options.labels
+        fixed = labeller.gpu(entity.gpu.identity, entity.instance)
         texts = self._values(entity, self._label_rows, fixed)
         # New labels would make new series of its Xids and its fresh values, and restart alerts.
         silent = not entity.gpu.answers or entity.gpu.status.state is State.LOST
@@ -125,9 +141,9 @@ class _CounterFamilies:
                 texts.pop(row.name, None)
                 last = row.field.value(entity.as_last_seen().answer(row.field))
                 texts |= {} if isinstance(last, Failure) else {row.name: last}
-        slot = entity.slot
-        holdings, jobs = self._holdings.get(slot, ()), self._jobs.get(slot, ())
-        described = fixed + _as_labels(texts)
+        holdings, jobs = entity.holders(self._holdings), self._jobs.get(entity.slot, ())
+        described = labeller.gpu(entity.gpu.identity, entity.instance, entity.compute)
+        described += _as_labels(texts)
         copies = self._options.owners.copies(described, holdings, jobs, self._label_names)
 
         plain = [row for row in rows if row.field not in derived.RULES]

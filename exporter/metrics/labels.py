@@ -21,10 +21,14 @@ class Labeller:
     def host_name(self) -> str | None:
         return next((name for _, name in self.host), None)
 
-    def gpu(self, identity: Identity, instance: MigInstance | None = None) -> Labels:
+    def gpu(
+        self, identity: Identity, instance: MigInstance | None = None, compute: int | None = None
+    ) -> Labels:
         labels = self._identity(identity, "uuid" if self.old_names else "UUID", "modelName")
         if instance:
             labels += (("GPU_I_PROFILE", instance.profile), ("GPU_I_ID", str(instance.id)))
+        if compute is not None:
+            labels += (("GPU_CI_ID", str(compute)),)
         return labels + self.host
 
     def link(self, identity: Identity, link: int) -> Labels:
@@ -53,5 +57,6 @@ class SeriesOptions:
     estimate_engine_active: bool
     xid_window: float
     clock_window: float
+    as_in_4_9: frozenset[str] = frozenset()  # the fields whose series have that release's shape
     workloads: bool = False  # whether nvml_workload_* is served
     simulated: bool = False

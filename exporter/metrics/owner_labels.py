@@ -19,7 +19,7 @@ _OLD_POD = ("pod_name", "pod_namespace", "container_name")
 _RESERVED = frozenset({
     *_POD, *_OLD_POD, "pod_uid", "vgpu", "hpc_job",
     "gpu", "UUID", "uuid", "pci_bus_id", "device", "modelName", "Hostname", "hostname",
-    "GPU_I_PROFILE", "GPU_I_ID", "nvlink", "gpu_uuid", "model_name",
+    "GPU_I_PROFILE", "GPU_I_ID", "GPU_CI_ID", "nvlink", "gpu_uuid", "model_name",
     "dra_claim_name", "dra_claim_namespace", "dra_driver_name", "dra_pool_name",
     "dra_device_name", "dra_mig_profile", "dra_mig_device_uuid",
     "err_code", "err_msg", "xid", "window_size_in_ms", "clock_event", "link_status", "peer_gpu",
@@ -36,9 +36,11 @@ def _own_utilisation(holding: Holding) -> int | None:
 
 
 # Only under these exact names, as in dcgm-exporter.
-_OWN_SHARE: dict[str, Callable[[Holding], int | None]] = {
+_OWN_SHARE: dict[str, Callable[[Holding], float | None]] = {
     "DCGM_FI_DEV_FB_USED": _own_memory,
     "DCGM_FI_DEV_GPU_UTIL": _own_utilisation,
+    "DCGM_FI_DEV_FB_USED_BYTES": lambda holding: holding.memory_bytes,
+    "DCGM_FI_DEV_GPU_UTIL_RATIO": lambda holding: holding.sm_ratio and round(holding.sm_ratio, 2),
 }
 
 
