@@ -268,6 +268,8 @@ def test_sharers_get_their_own_memory_and_utilisation_where_those_are_known():
     virtual = OwnerLabeller(kubernetes=True, virtual_gpus=True)
     assert series(virtual, holdings, USED, "pod", "pod_uid") == [(None, None, 77), ("a", "u", 5)]
     assert series(virtual, holdings, UTIL, "pod") == [(None, 77), ("a", 29)]
+    assert series(virtual, holdings, f"{UTIL}_RATIO", "pod") == [(None, 77), ("a", 0.29)]
+    assert series(virtual, holdings, f"{USED}_BYTES", "pod") == [(None, 77), ("a", 5_243_880)]
     assert series(virtual, holdings, TEMP, "pod", "pod_uid") == [("a", None, 77), ("b", None, 77)]
     assert series(OwnerLabeller(kubernetes=True), holdings, USED, "pod") == [("a", 77)]
 
