@@ -16,7 +16,9 @@ from exporter.model.workloads import Allocation, Offered, Workload
 from exporter.util.threads import in_thread
 from exporter.workloads import podresources_pb2 as api
 from exporter.workloads.kubernetes import Claim, InUse, PodResources
+from exporter.workloads.own_container import OwnContainer
 from exporter.workloads.poller import SourceError
+from exporter.workloads.slices import DRIVER
 
 MAX_REPLY_BYTES = 16 << 20
 
@@ -79,9 +81,14 @@ class Kubelet:
     )
     timeout = 5.0
 
-    def __init__(self, socket_path: str, resource_names: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        socket_path: str,
+        resource_names: Collection[str] = (),
+        own: OwnContainer | None = None,
+    ) -> None:
         """`resource_names` are the GPU resources that are not under nvidia.com/."""
-        self._path, self._names = socket_path, resource_names
+        self._path, self._names, self._own = socket_path, resource_names, own
         self._socket: tuple[int, int] | None = None
         self._settles_at = 0.0
         self._pods, self._devices = _EmptyAnswers(), _EmptyAnswers()
@@ -154,16 +161,26 @@ class Kubelet:
             raise SourceError(f"its reply is not a list of pods: {error}") from error
         allocations: set[Allocation] = set()
         claims: set[Claim] = set()
+        containers: list[Workload] = []
         for pod in pods:
             for container in pod.containers:
                 who = Workload.of_pod(pod.namespace, pod.name, container.name)
+                containers.append(who)
                 allocations.update(Allocation(who, id_) for id_ in self._gpu_ids(container.devices))
                 claims.update(_claims(who, container.dynamic_resources))
-        return InUse(tuple(sorted(allocations)), tuple(sorted(claims)))  # its own order varies
+        equipped = {each.workload for each in allocations} | {each.workload for each in claims}
+        has_gpus = {(who.namespace, who.pod): False for who in containers}
+        has_gpus |= {(who.namespace, who.pod): True for who in equipped}
+        # The exporter claims GPUs only to watch them.
+        ours = self._own.among(containers) if self._own else None
+        claims = {claim for claim in claims if claim.workload != ours}
+        # The kubelet's own order varies.
+        return InUse(tuple(sorted(allocations)), tuple(sorted(claims)), has_gpus)
 
 
 def _claims(who: Workload, claims: Iterable[api.DynamicResource]) -> Iterator[Claim]:
     for claim in claims:
         for part in claim.claim_resources:
-            device = (part.driver_name, part.pool_name, part.device_name)
-            yield Claim(who, claim.claim_name, claim.claim_namespace, *device)
+            if part.driver_name == DRIVER:
+                device = (part.pool_name, part.device_name)
+                yield Claim(who, claim.claim_name, claim.claim_namespace, *device)

@@ -10,18 +10,19 @@ from typing import NamedTuple
 from exporter.kube import api
 from exporter.kube.watch import ObjectCache
 from exporter.model.workloads import Allocation, Offered, Workload
+from exporter.util.threads import in_thread
+from exporter.workloads.claims import AdminDevices, ClaimReader
 from exporter.workloads.pods import Pods
 from exporter.workloads.poller import Poller
 from exporter.workloads.slices import DRIVER, DraDevice, DraDevices
 
 
 class Claim(NamedTuple):
-    """One device of a DRA claim. Only its driver's ResourceSlices say which GPU that is."""
+    """One device of a DRA claim. Only the NVIDIA driver's ResourceSlices say which GPU it is."""
 
     workload: Workload
     name: str
     namespace: str
-    driver: str
     pool: str
     device: str
 
@@ -31,6 +32,7 @@ class InUse(NamedTuple):
 
     allocations: tuple[Allocation, ...]
     claims: tuple[Claim, ...]
+    has_gpus: Mapping[tuple[str, str], bool]  # of every pod, by namespace and name
 
     def filled_from(self, earlier: "InUse") -> "InUse":
         """With the earlier holders of the devices that this answer does not mention."""
@@ -39,7 +41,9 @@ class InUse(NamedTuple):
         allocations = (a for a in earlier.allocations if a.device_id not in ids)
         claims = (c for c in earlier.claims if (c.pool, c.device) not in devices)
         return InUse(
-            tuple(sorted((*self.allocations, *allocations))), tuple(sorted((*self.claims, *claims)))
+            tuple(sorted((*self.allocations, *allocations))),
+            tuple(sorted((*self.claims, *claims))),
+            {**earlier.has_gpus, **self.has_gpus},
         )
 
 
@@ -51,7 +55,7 @@ class PodResources(NamedTuple):
 
 
 class Kubernetes:
-    """Owns the kubelet's poller, the caches of pods and ResourceSlices, and their join."""
+    """Owns the kubelet's poller, what is known of pods, slices and claims, and their join."""
 
     def __init__(
         self,
@@ -61,20 +65,40 @@ class Kubernetes:
     ) -> None:
         self._kubelet, self._pods, self._slices = kubelet, pods, slices
         self._caches = [cache for cache in (pods, slices) if cache]
+        self._admin: AdminDevices = {}
         self._made_from: object = None
         self._allocations: tuple[Allocation, ...] = ()
 
     async def run(self, changed: Callable[[], None]) -> None:
+        asked = asyncio.Event()
+
+        def kubelet_was_asked() -> None:
+            asked.set()
+            changed()
+
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._kubelet.run(changed))
+            group.create_task(self._kubelet.run(kubelet_was_asked))
+            if self._slices:
+                group.create_task(self._read_claims(asked, changed))
             for cache in self._caches:
                 group.create_task(cache.run(changed))
+
+    async def _read_claims(self, asked: asyncio.Event, changed: Callable[[], None]) -> None:
+        reader = ClaimReader()
+        while await asked.wait():
+            asked.clear()
+            answer = self._kubelet.current().answer
+            names = {(c.namespace, c.name) for c in answer.in_use.claims} if answer else set()
+            if (admin := await in_thread(reader.admin_devices, names)) != self._admin:
+                self._admin = admin
+                changed()
 
     def allocations(self) -> tuple[Allocation, ...]:
         known = (
             self._kubelet.current().answer,
             self._pods.current() if self._pods else None,
             self._slices.current() if self._slices else None,
+            self._admin if self._slices else None,
         )
         if known != self._made_from and (joined := tuple(_join(*known))) != self._allocations:
             self._allocations = joined
@@ -91,6 +115,13 @@ class Kubernetes:
         answer = self._kubelet.current().answer
         return answer.offered if answer else None
 
+    def has_gpus(self, workload: Workload) -> bool | None:
+        answer = self._kubelet.current().answer
+        return answer.in_use.has_gpus.get((workload.namespace, workload.pod)) if answer else None
+
+    def described(self, allocation: Allocation) -> Allocation:
+        return _described(allocation, self._pods.current() if self._pods else None)
+
     def pod_named(self, uid: str, container_id: str) -> Workload | None:
         """This is safe from any thread."""
         pods = self._pods.current() if self._pods else None
@@ -99,19 +130,32 @@ class Kubernetes:
 
 
 def _join(
-    resources: PodResources | None, pods: Pods | None, devices: DraDevices | None
+    resources: PodResources | None,
+    pods: Pods | None,
+    devices: DraDevices | None,
+    admin: AdminDevices | None,
 ) -> Iterator[Allocation]:
     if resources is None:
         return
     claimed = (
         _claimed(claim, (devices or {}).get((claim.pool, claim.device)))
         for claim in resources.in_use.claims
-        if claim.driver == DRIVER
+        if admin is None or _holds(claim, admin)
     )
     for allocation in (*resources.in_use.allocations, *claimed):
-        who = allocation.workload
-        pod = pods.by_name.get((who.namespace, who.pod)) if pods else None
-        yield allocation._replace(pod_uid=pod.uid, pod_labels=pod.labels) if pod else allocation
+        yield _described(allocation, pods)
+
+
+def _holds(claim: Claim, admin: AdminDevices) -> bool:
+    """A new claim waits until it has been asked about, or an admin's would open accounts."""
+    watched = admin.get((claim.namespace, claim.name))
+    return watched is not None and (claim.pool, claim.device) not in watched
+
+
+def _described(allocation: Allocation, pods: Pods | None) -> Allocation:
+    who = allocation.workload
+    pod = pods.by_name.get((who.namespace, who.pod)) if pods else None
+    return allocation._replace(pod_uid=pod.uid, pod_labels=pod.labels) if pod else allocation
 
 
 def _claimed(claim: Claim, device: DraDevice | None) -> Allocation:
@@ -120,7 +164,7 @@ def _claimed(claim: Claim, device: DraDevice | None) -> Allocation:
     details = {
         "dra_claim_name": claim.name,
         "dra_claim_namespace": claim.namespace,
-        "dra_driver_name": claim.driver,
+        "dra_driver_name": DRIVER,
         "dra_pool_name": claim.pool,
         "dra_device_name": claim.device,
     }

@@ -8,8 +8,7 @@ from exporter.kube.api import Json
 from exporter.kube.watch import ObjectList
 
 DRIVER = "gpu.nvidia.com"
-
-_VERSIONS = ("v1", "v1beta2", "v1beta1")
+VERSIONS = ("v1", "v1beta2", "v1beta1")
 
 
 class DraDevice(NamedTuple):
@@ -60,7 +59,7 @@ def listing(node: str) -> ObjectList[Slice, DraDevices]:
     return ObjectList(
         title=f"the ResourceSlices of node {node}",
         advice="DRA needs a service account token that may list and watch resourceslices.",
-        paths=tuple(f"/apis/resource.k8s.io/{version}/resourceslices" for version in _VERSIONS),
+        paths=tuple(f"/apis/resource.k8s.io/{version}/resourceslices" for version in VERSIONS),
         selector=f"spec.nodeName={node},spec.driver={DRIVER}",
         keep=_slice,
         summarise=DraPools().devices,

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Protocol
 
 from exporter.model import device_ids
@@ -16,6 +17,7 @@ from exporter.model.sources import STALE
 from exporter.model.workloads import Allocation, Holding, Holdings, Slot, Workload, WorkloadReport
 from exporter.util.errors import Guard
 from exporter.util.latest import Latest
+from exporter.workloads.evidence import Corrections, Placed, PodDirectory, Sighting, sightings
 from exporter.workloads.holdings import (
     ACTIVITY_SOURCES,
     Activity,
@@ -53,11 +55,15 @@ class _GpuUsage:
     at: float = 0.0
     activity: dict[Slot, Activity] = field(default_factory=dict)
     owners: OwnersByPid | None = None
+    sightings: dict[Slot, Sighting] = field(default_factory=dict)
     weights: dict[Slot, float] = field(default_factory=dict)
     holders: set[Workload] = field(default_factory=set)  # who had an allocation on it then
     energy: int | None = None
     billed_at: float = 0.0
     billed: Holdings = field(default_factory=dict)
+
+    def is_current(self, gpu: GpuSnapshot, now: float) -> bool:
+        return bool(gpu.answers) and gpu.status.state not in _NOT_ANSWERING and now < self.expires
 
 
 class Tracker:
@@ -69,10 +75,12 @@ class Tracker:
         lookup: OwnerLookup | None,
         interval: float,
         hold: float,
+        pods: PodDirectory | None = None,
     ) -> None:
         self._schedulers, self._lookup = schedulers, lookup
         self._interval, self._hold = interval, hold
         self._ledger = Ledger()
+        self._corrections = Corrections(pods, hold) if pods else None
         self._seen: dict[int | str, _GpuUsage] = {}
         self._instances: dict[tuple[Slot, Workload], MigInstance] = {}
         self._made_from: object = None
@@ -137,6 +145,8 @@ class Tracker:
                 continue
             seen.expires = seen.version[1] + gpu.max_age
             seen.at, seen.activity, seen.owners = gpu.read_at, slots[number], owners.get(number)
+            if self._corrections:
+                seen.sightings = sightings(seen.activity, seen.owners, seen.at)
             seen.weights = weights(gpu, number)
             seen.holders = {
                 h.workload for s, held in holdings.items() if s.gpu == number for h in held
@@ -153,13 +163,12 @@ class Tracker:
         seen.billed, seen.billed_at, seen.energy = after, now, energy
 
     def _refresh(self, snapshot: Snapshot, now: float) -> None:
-        allocated, unplaced = self._place(snapshot)
+        allocated, unplaced = self._place(snapshot, now)
         holdings: dict[Slot, tuple[Holding, ...]] = {}
         for gpu in snapshot.every_gpu:
             number = gpu.identity.key
             seen = self._seen.get(number) or _GpuUsage()
-            answering = bool(gpu.answers) and gpu.status.state not in _NOT_ANSWERING
-            answering &= now < seen.expires
+            answering = seen.is_current(gpu, now)
             # Whose job was on a GPU that has just died is worth knowing; what it used is not known.
             known = seen.activity if answering or now - seen.at < self._hold else {}
             for slot in sorted({*known, *(s for s in allocated if s.gpu == number)}, key=str):
@@ -198,16 +207,35 @@ class Tracker:
                 instances.setdefault((slot, self._ledger.name(holding.workload)), current[slot])
         self._instances = instances
 
-    def _place(self, snapshot: Snapshot) -> tuple[dict[Slot, list[Allocation]], Counter[str]]:
+    def _place(
+        self, snapshot: Snapshot, now: float
+    ) -> tuple[dict[Slot, list[Allocation]], Counter[str]]:
         """The allocations on each slot, and how many of each scheduler's are on none."""
-        allocated: dict[Slot, list[Allocation]] = {}
+        placed: list[Placed] = []
         unplaced = Counter[str]()
         for allocation in (a for scheduler in self._schedulers for a in scheduler.allocations()):
             slots = _slots(allocation.device_id, snapshot)
             unplaced[allocation.workload.scheduler] += not slots
-            for slot in slots:
-                allocated.setdefault(slot, []).append(allocation)
+            placed += [(slot, allocation) for slot in slots]
+        if self._corrections:
+            seen = self._sightings(snapshot, now)
+            placed = self._corrections.apply(placed, seen, partial(_exists, snapshot), now)
+        allocated: dict[Slot, list[Allocation]] = {}
+        for slot, allocation in placed:
+            allocated.setdefault(slot, []).append(allocation)
         return allocated, unplaced
+
+    def _sightings(self, snapshot: Snapshot, now: float) -> dict[Slot, Sighting]:
+        found: dict[Slot, Sighting] = {}
+        for gpu in snapshot.every_gpu:
+            if (seen := self._seen.get(gpu.identity.key)) and seen.is_current(gpu, now):
+                found |= seen.sightings
+        return found
+
+
+def _exists(snapshot: Snapshot, slot: Slot) -> bool:
+    gpus = (gpu for gpu in snapshot.every_gpu if gpu.identity.key == slot.gpu)
+    return any(slot.instance in (None, *gpu.mig_uuids.values()) for gpu in gpus)
 
 
 def _version(gpu: GpuSnapshot) -> tuple[int, float]:
