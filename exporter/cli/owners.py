@@ -22,6 +22,7 @@ from exporter.workloads.hpc_jobs import HpcJobs, JobFileLimits
 from exporter.workloads.http_api import Assignments, PolledScheduler
 from exporter.workloads.kubernetes import Kubernetes
 from exporter.workloads.nomad import NomadAgent
+from exporter.workloads.own_container import OwnContainer
 from exporter.workloads.pods import PodNamed
 from exporter.workloads.poller import PolledSource, Poller, period_for
 from exporter.workloads.process_owners import OwnerLookup, ProcessOwners, ProcfsOwners
@@ -48,7 +49,7 @@ def from_flags(flags: ServeFlags, access: NodeAccess) -> OwnerSources:
     else:
         processes = _procfs_owners(flags, cluster.pod_named if cluster else lambda *_: None, known)
     lookup = OwnerLookup(processes) if accounting else None
-    tracker = Tracker(known, lookup, flags.collect_interval, flags.owner_hold)
+    tracker = Tracker(known, lookup, flags.collect_interval, flags.owner_hold, cluster)
     return OwnerSources(tracker, cluster, _hpc_jobs(flags))
 
 
@@ -66,7 +67,8 @@ def _hpc_jobs(flags: ServeFlags) -> HpcJobs | None:
 def _kubernetes(flags: ServeFlags) -> Kubernetes:
     from exporter.workloads.kubelet import Kubelet  # gRPC costs memory that others need not pay
 
-    kubelet = Kubelet(flags.pod_resources_kubelet_socket, flags.nvidia_resource_names)
+    own = OwnContainer.read(flags.procfs or Path("/proc"))
+    kubelet = Kubelet(flags.pod_resources_kubelet_socket, flags.nvidia_resource_names, own)
     node, hold = node_name(), flags.owner_hold
     return Kubernetes(
         Poller(kubelet, period_for(flags.collect_interval), hold),
