@@ -67,6 +67,8 @@ class ApiServer:
         self.collections = {}  # by path
         self.conditions = {}  # the Node's, by type
         self.objects = {}  # others that can be read, by path
+        self.closed_namespaces = set()  # Nothing in these may be read.
+        self.asked = []  # the path of each GET
         self.events = {}  # by name
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.api = self
@@ -136,11 +138,13 @@ class _Handler(BaseHTTPRequestHandler):
         resource = url.path.rpartition("/")[2] if collection else "configmaps"
         ours = query.get("fieldSelector") == [f"metadata.name={NAME}"]
         credentials = self.headers.get("Authorization", "").replace("Bearer", "bearer")
+        closed = any(f"/namespaces/{name}/" in url.path for name in api.closed_namespaces)
+        api.asked.append(url.path)
         if api.answer:
             api.answer(self)
         elif api.down:
             self.close_connection = True
-        elif verb not in api.verbs or credentials != f"bearer {TOKEN}":
+        elif verb not in api.verbs or closed or credentials != f"bearer {TOKEN}":
             self._reply(403, _status(403, "Forbidden", f"cannot {verb} {resource}"))
         elif collection and query.get("fieldSelector") == [collection.selector]:
             if verb == "list":

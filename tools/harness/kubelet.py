@@ -5,6 +5,7 @@ directly from the API's field numbers.
 """
 
 import threading
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,8 +25,11 @@ def _devices(resource: str, device_id: str) -> bytes:
     return encode_field(1, resource) + encode_field(2, device_id)
 
 
-def _pod(name: str, namespace: str, container: str, holdings: bytes) -> bytes:
-    containers = encode_field(3, encode_field(1, container) + holdings)
+def _pod(name: str, namespace: str, holdings: Mapping[str, bytes]) -> bytes:
+    """`holdings` has each container's devices or claims, by its name."""
+    containers = b"".join(
+        encode_field(3, encode_field(1, c) + held) for c, held in holdings.items()
+    )
     return encode_field(1, encode_field(1, name) + encode_field(2, namespace) + containers)
 
 
@@ -38,16 +42,22 @@ def pod(
 ) -> bytes:
     """Encode a pod that has devices from a device plugin."""
     devices = b"".join(encode_field(2, _devices(resource, id_)) for id_ in device_ids)
-    return _pod(name, namespace, container, devices)
+    return _pod(name, namespace, {container: devices})
 
 
 def claiming_pod(
-    name: str, device: str, pool: str = "node-a", driver: str = "gpu.nvidia.com"
+    name: str,
+    *devices: str,
+    namespace: str = "ml",
+    container: str = "main",
+    sidecars: Sequence[str] = (),
+    driver: str = "gpu.nvidia.com",
 ) -> bytes:
-    """Encode a pod that has a device through a DRA claim."""
-    resource = encode_field(2, driver) + encode_field(3, pool) + encode_field(4, device)
-    claim = encode_field(2, f"{name}-claim") + encode_field(3, "ml") + encode_field(4, resource)
-    return _pod(name, "ml", "main", encode_field(5, claim))
+    """Encode a pod with one container that has devices through a DRA claim."""
+    pool = encode_field(2, driver) + encode_field(3, "node-a")
+    claim = encode_field(2, f"{name}-claim") + encode_field(3, namespace)
+    claim += b"".join(encode_field(4, pool + encode_field(4, device)) for device in devices)
+    return _pod(name, namespace, {container: encode_field(5, claim)} | dict.fromkeys(sidecars, b""))
 
 
 class FakeKubelet:
