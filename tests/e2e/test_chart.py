@@ -141,7 +141,10 @@ def test_there_is_one_monitor_where_its_crd_exists(crds, values, kinds):
     [
         ({"kubernetes": {"enablePodUID": True}}, ["pods"]),
         ({"arguments": ["--kubernetes-enable-pod-labels"]}, ["pods"]),
-        ({"extraEnv": [{"name": "KUBERNETES_ENABLE_DRA", "value": "1"}]}, ["resourceslices"]),
+        (
+            {"extraEnv": [{"name": "KUBERNETES_ENABLE_DRA", "value": "1"}]},
+            ["resourceslices", "resourceclaims"],
+        ),
         ({"arguments": ["-m", "gpu:counters"]}, ["configmaps"]),
         ({"kubernetesDRA": ON, "arguments": ["-kubernetes-enable-dra=false", "-m=none"]}, []),
     ],
