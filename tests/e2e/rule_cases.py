@@ -79,6 +79,11 @@ def replaced(story, *, at=(20,), same_address=False, label="Hostname"):
     return serves
 
 
+def respelled(story):
+    """The pod that comes at minute 21 has `hostname` in place of `Hostname`."""
+    return lambda t: replaced(story, label="Hostname" if t < 20 else "hostname")(t)
+
+
 def remembering(faults, *, since=10, restart=20, start_minutes=1, first="ok"):
     """The node shows `faults`, also while its next exporter starts. That one's counters are 0."""
 
@@ -407,6 +412,8 @@ CASES = [
          ["GpuCriticalXid 0"], lasting=True, says=XID_48),
     Case("and a new pod at one address", replaced(remembering(standing_xid), same_address=True),
          ["GpuCriticalXid 0"], lasting=True),
+    Case("but one whose host label changes, as with --compat, pages once more",
+         respelled(remembering(standing_xid)), ["GpuCriticalXid 0"] * 2),
     Case("it comes just before the pod goes", replaced(remembering(standing_xid, since=19)),
          ["GpuCriticalXid 0"], lasting=True),
     Case("the new pod sees a reset",

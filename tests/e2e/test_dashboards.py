@@ -4,6 +4,7 @@ import pytest
 
 from exporter.simulator.mig import made_up_mig_uuid
 from exporter.simulator.node import made_up_uuid
+from tests.e2e.chart import CHART
 from tests.e2e.grafana import queries
 from tests.harness import Node, wait_for
 from tests.kubelet import pod
@@ -38,6 +39,20 @@ def mixed(start, tmp_path, kubelet):
     node.suffer({"kind": "xid", "gpu": 3, "xid": 79}, {"kind": "lost", "gpu": 3})
     exporter.until(lambda page: page.states[3] == "lost" and "nvml_gpu_xid_errors_total" in page)
     return exporter
+
+
+def find(board, title):
+    return next(query for query in QUERIES if query[:2] == (board, title))
+
+
+def latest(found, *labels):
+    """The last value of each series, under the values of these labels."""
+    return {
+        " ".join(series["metric"].get(label, "-") for label in labels): float(
+            series.get("values", [series.get("value")])[-1][1]
+        )
+        for series in found
+    }
 
 
 def scraping(exporters, honor_labels):
@@ -83,17 +98,9 @@ def test_every_query_has_data_and_counts_each_gpu_once(
     def ask(query, **chosen):
         return query.ask(server, 300, 60, instance="mixed", **chosen)
 
-    def find(board, title):
-        return next(query for query in QUERIES if query[:2] == (board, title))
-
     def shown(board, title, *labels, **chosen):
         """The latest value of each series that the panel's first query gives."""
-        return {
-            " ".join(series["metric"].get(label, "-") for label in labels): float(
-                series.get("values", [series.get("value")])[-1][1]
-            )
-            for series in ask(find(board, title), **chosen)
-        }
+        return latest(ask(find(board, title), **chosen), *labels)
 
     def lacking():
         found = {query: ask(query) for query in QUERIES}
@@ -148,3 +155,63 @@ def test_every_query_has_data_and_counts_each_gpu_once(
     assert holders(namespace="(ml|monitoring)") == {"ml tune 1"}
     assert shown("workloads", "Idle GPU-hours by owner", "owner").keys() >= {"batch"}
     assert shown("workloads", "GPU-hours by owner", "owner").keys() == {"search", "ml", "batch"}
+
+
+def test_a_node_looks_the_same_under_each_compat_and_a_mixed_fleet_adds_up(
+    start, prometheus, tmp_path
+):
+    node = Node(tmp_path / "node.toml", gpus=2)
+    counts = {"FI_DEV_REMAPPED_COR": 3, "FI_DEV_REMAPPED_UNC": 2, "PcieReplayCounter": 7}
+    node.change_gpu(0, answers=counts)
+    # GPU instance 2 has two compute instances, which share its memory.
+    mig = [{"instance": n, "slices": 1, "memory_mib": 9984, "used_mib": 100 * n} for n in (2, 2, 9)]
+    node.change_gpu(1, mig=mig)
+    exporters = {
+        compat: start("--simulate", node, "--compat", compat, env={"NODE_NAME": f"on-{compat}"})
+        for compat in ("4.8", "4.9", "both")
+    }
+    page = exporters["4.8"].until(lambda page: "DCGM_FI_PROF_DRAM_ACTIVE" in page)
+    assert "DCGM_FI_DEV_FB_USED" not in exporters["4.9"].settled()
+    targets = [
+        {"targets": [exporter.url.removeprefix("http://")], "labels": {"instance": compat}}
+        for compat, exporter in exporters.items()
+    ]
+    server = prometheus(
+        scrape_configs=[{"job_name": "gpu", "scrape_interval": "1s", "static_configs": targets}],
+        rule_files=[str(CHART / "files/rules.yml")],
+        **{"global": {"evaluation_interval": "1s"}},
+    )
+    wait_for(lambda: len(server.query('group by (instance) ({__name__=~".*PROF_DRAM.*"})')) == 3)
+
+    def shown(query, *labels, **chosen):
+        return latest(query._replace(points=0).ask(server, 300, 60, **chosen), *labels)
+
+    graphs = [query for query in QUERIES if query.board == "node" and "DCGM_" in query.expression]
+    assert len(graphs) == 15
+    for graph in graphs:
+        old, new, both = (shown(graph, *graph.labels, instance=compat) for compat in exporters)
+        assert old["0"] > 0, graph.title
+        # 4.8 has no PCIe traffic for a GPU in MIG mode.
+        assert {line: new[line] for line in old} == pytest.approx(old, rel=1e-3), graph.title
+        assert both == pytest.approx(new, rel=1e-3), graph.title
+
+    def of_each_gpu(field):
+        return [page.select(f"DCGM_FI_DEV_{field}", gpu=gpu)[0][1] for gpu in "01"]
+
+    watts, heat = 3 * sum(of_each_gpu("POWER_USAGE")), max(of_each_gpu("GPU_TEMP"))
+    mebibytes = 3 * (page.value("DCGM_FI_DEV_FB_USED", gpu="0") + 200 + 900)
+    totals = {"Power": watts, "Memory": mebibytes, "Temperature": heat, "GPUs": 6}
+    totals["Utilisation"] = page.value("DCGM_FI_DEV_GPU_UTIL", gpu="0")
+    for title, total in totals.items():
+        assert shown(find("fleet", title)) == {"": pytest.approx(total, rel=1e-4)}, title
+    driver = page.select("DCGM_FI_DEV_GPU_TEMP")[0][0]["DCGM_FI_DRIVER_VERSION"]
+    assert shown(find("fleet", "Models and drivers"), "DCGM_FI_DRIVER_VERSION") == {driver: 6}
+    hottest = shown(find("fleet", "Hottest GPUs"), "node", "gpu")
+    assert hottest.keys() == {f"on-{compat} {gpu}" for compat in exporters for gpu in "01"}
+
+    def recorded():
+        names = ("power_watts:sum", "memory_used_bytes:sum")
+        return [value for name in names for _, value in server.query(f"fleet:nvml_{name}")]
+
+    wait_for(lambda: recorded() == pytest.approx([watts, mebibytes * 2**20], rel=1e-4), recorded)
+    wait_for(lambda: not server.api("alerts")["alerts"], lambda: server.api("alerts"))

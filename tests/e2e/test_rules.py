@@ -148,8 +148,8 @@ def load_impatient_rules(server, directory):
 def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
     start, prometheus, kubelet, tmp_path
 ):
-    def start_node(name, node, *args):
-        return start("--simulate", node, *args, env={"NODE_NAME": name})
+    def start_node(name, node, *args, compat="4.8"):
+        return start("--simulate", node, "--compat", compat, *args, env={"NODE_NAME": name})
 
     sick = Node(tmp_path / "sick.toml", gpus=7)
     sick.change_gpu(6, answers={"FI_DEV_REMAPPED_FAILURE": 1})
@@ -163,16 +163,17 @@ def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
     flagged.suffer({"kind": "answers", "answers": {"FI_DEV_GET_GPU_RECOVERY_ACTION": 2}})
     driverless = Node(tmp_path / "driverless.toml", faults=[{"kind": "version_mismatch"}])
     gpuless = Node(tmp_path / "gpuless.toml", gpus=0, faults=[{"kind": "library_absent"}])
+    switches = Node(tmp_path / "switched.toml")
     (release := tmp_path / "release").touch()
     (kernel_log := tmp_path / "kernel.log").touch()
     socket = "--pod-resources-kubelet-socket"
     exporters = [
-        start_node("sick", sick, "-k", socket, kubelet.path),
+        start_node("sick", sick, "-k", socket, kubelet.path, compat="4.9"),
         start_node("flagged", flagged, "--expect-gpus", 3, "-k", socket, f"{kubelet.path}.none"),
-        start_node("driverless", driverless, "--state-dir", release / "not-a-directory"),
+        start_node("driverless", driverless, "--state-dir", release / "no-directory", compat="4.9"),
         start_node("gpuless", gpuless, "--expect-gpus", "all"),
         start_node("released", "t4", "--release-file", release),
-        switched := start_node("switched", Node(tmp_path / "switched.toml"), "--kmsg", kernel_log),
+        switched := start_node("switched", switches, "--kmsg", kernel_log, compat="both"),
         stopped := start_node("stopped", "t4"),
     ]
     server = prometheus(*exporters)

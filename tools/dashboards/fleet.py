@@ -1,7 +1,16 @@
 """The fleet dashboard: faulty GPUs and their fixes, then totals. No panel grows with the fleet."""
 
 from tools.dashboards.panels import Board, Column, Panel, board, graph, listing, number
-from tools.dashboards.promql import GPU, by_node, each_gpu, each_gpu_summed, how_many, ours
+from tools.dashboards.promql import (
+    GPU,
+    by_node,
+    each_gpu,
+    each_gpu_summed,
+    how_many,
+    ours,
+    reading,
+    relabel,
+)
 
 ROWS = 100
 SILENT = "last_over_time(nvml_driver_up[$__range]) and on (job, instance) up == 0"
@@ -116,10 +125,12 @@ def _lists() -> list[Panel]:
 
 
 def _totals() -> list[Panel]:
-    busy, heat = each_gpu("DCGM_FI_DEV_GPU_UTIL"), each_gpu("DCGM_FI_DEV_GPU_TEMP")
-    used, free = (each_gpu_summed(f"DCGM_FI_DEV_FB_{part}") for part in ("USED", "FREE"))
-    kinds = "modelName, DCGM_FI_DRIVER_VERSION"
-    inventory = ours(f"group by ({GPU}, {kinds}) (DCGM_FI_DEV_FB_FREE)")
+    busy, heat = each_gpu("DEV_GPU_UTIL"), each_gpu("DEV_GPU_TEMP")
+    used, free = (each_gpu_summed(f"DEV_FB_{part}") for part in ("USED", "FREE"))
+    driver = "DCGM_FI_DRIVER_VERSION"
+    kinds = f"modelName, {driver}"
+    gpus = relabel(reading("DEV_FB_FREE"), driver, "DCGM_FI_SYSTEM_DRIVER_VERSION")
+    inventory = ours(f"group by ({GPU}, {kinds}) ({gpus})")
     return [
         graph(
             "GPUs by state",
@@ -143,7 +154,7 @@ def _totals() -> list[Panel]:
             "Power",
             "Summed over the GPUs that answer.",
             "watt",
-            {"total": f"sum({each_gpu('DCGM_FI_DEV_POWER_USAGE')})"},
+            {"total": f"sum({each_gpu('DEV_POWER_USAGE')})"},
         ),
         graph(
             "Temperature",
@@ -165,7 +176,7 @@ def _totals() -> list[Panel]:
             "The ten hottest now.",
             "node instance gpu modelName",
             Column(
-                f"topk(10, {ours(by_node('DCGM_FI_DEV_GPU_TEMP', 'gpu', 'modelName'))})",
+                f"topk(10, {ours(by_node(reading('DEV_GPU_TEMP'), 'gpu', 'modelName'))})",
                 "Temperature",
                 "celsius",
             ),

@@ -12,7 +12,7 @@ from tools.dashboards.panels import (
     timeline,
     variable,
 )
-from tools.dashboards.promql import by_node, by_owner
+from tools.dashboards.promql import by_node, by_owner, reading
 
 NODE = '{instance="$instance"}'
 GPUS = '{instance="$instance", gpu=~"$gpu"}'
@@ -122,11 +122,11 @@ def _holders() -> Panel:
 
 
 def _by_gpu(title: str, field: str, unit: str, about: str) -> Panel:
-    return graph(title, about, unit, {"GPU {{gpu}}": _labels("gpu", f"DCGM_FI_{field}{GPUS}")})
+    return graph(title, about, unit, {"GPU {{gpu}}": _labels("gpu", reading(field, GPUS))})
 
 
 def _by_instance(title: str, field: str, unit: str, about: str) -> Panel:
-    series = _labels("gpu GPU_I_ID", f"DCGM_FI_{field}{GPUS}")
+    series = _labels("gpu GPU_I_ID", reading(field, GPUS))
     joined = f'label_join({series}, "name", " MIG ", "gpu", "GPU_I_ID")'
     named = f'label_replace({joined}, "name", "$1", "name", "(.*) MIG ")'
     return graph(title, about, unit, {"GPU {{name}}": named})

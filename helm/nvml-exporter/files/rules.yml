@@ -574,15 +574,22 @@ groups:
 
       # A GPU's power is repeated for each of its MIG instances, and for each pod that shares it.
       # Only our own targets, since dcgm-exporter may be serving the same GPUs beside us.
+      # Each total takes a field by its name in dcgm-exporter 4.8 or in 4.9, and never by both.
       - record: fleet:nvml_power_watts:sum
-        expr: sum(max by (instance, gpu) (DCGM_FI_DEV_POWER_USAGE) and on (instance) nvml_driver_up)
+        expr: |
+          sum(
+            max by (instance, gpu) (DCGM_FI_DEV_POWER_USAGE or DCGM_FI_DEV_BOARD_POWER_WATTS)
+            and on (instance) nvml_driver_up
+          )
 
       - record: fleet:nvml_memory_used_bytes:sum
         expr: |
-          2 ^ 20 * sum(
+          sum(
             (
-              max by (instance, gpu) (DCGM_FI_DEV_FB_USED{GPU_I_ID=""})
-              or sum by (instance, gpu) (max by (instance, gpu, GPU_I_ID) (DCGM_FI_DEV_FB_USED))
+              2 ^ 20 * max by (instance, gpu) (DCGM_FI_DEV_FB_USED{GPU_I_ID=""})
+              or 2 ^ 20 * sum by (instance, gpu) (max by (instance, gpu, GPU_I_ID) (DCGM_FI_DEV_FB_USED))
+              or max by (instance, gpu) (DCGM_FI_DEV_FB_USED_BYTES{GPU_I_ID=""})
+              or sum by (instance, gpu) (max by (instance, gpu, GPU_I_ID) (DCGM_FI_DEV_FB_USED_BYTES))
             )
             and on (instance) nvml_driver_up
           )
