@@ -85,6 +85,7 @@ def test_a10g_err_without_nvidias_runtime_says_exactly_that(doctor, variant):
     assert result.words.startswith("FAIL container runtime NVIDIA's runtime is not in use")
     assert "Fix: This container was not started with NVIDIA's runtime" in result.words
     assert "`docker run --gpus all`" in result.stdout
+    assert "Bottlerocket's, the container also needs the capability SYS_ADMIN" in result.words
     assert result.stdout.endswith("\n1 failure(s), 0 warning(s) (simulated)\n")
 
 

@@ -12,8 +12,10 @@ FOR_DRIVER = {
         "In a container, NVIDIA_DRIVER_CAPABILITIES must include utility."
     ),
     DriverError.NO_CONTAINER_RUNTIME: (
-        "This container was not started with NVIDIA's runtime, so it has no driver. "
-        "Use `docker run --gpus all`, or `runtimeClassName: nvidia` in Kubernetes."
+        "This container was not started with NVIDIA's runtime, or the runtime gave it no driver. "
+        "Use `docker run --gpus all`, or `runtimeClassName: nvidia` in Kubernetes. On some nodes, "
+        "such as Bottlerocket's, the container also needs the capability SYS_ADMIN. The GPU "
+        "Operator's NRI mode needs an annotation instead, and its DRA mode a claim."
     ),
     DriverError.DRIVER_NOT_LOADED: (
         "This is normal while a node boots. If it lasts, run `modprobe nvidia` and read `dmesg`."
