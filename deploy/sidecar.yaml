@@ -28,6 +28,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+            # On Bottlerocket, add SYS_ADMIN and remove allowPrivilegeEscalation, or it gets no driver.
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - name: nvml-exporter-pod-resources

@@ -1,4 +1,4 @@
-# A values file written for dcgm-exporter's chart works here too. See docs/helm.md.
+# A values file written for dcgm-exporter's chart, 4.8 or 4.9, works here too. See docs/helm.md.
 
 image:
   repository: nvml-exporter  # none is published: build the Dockerfile and push it
@@ -9,6 +9,15 @@ imagePullSecrets: []
 
 # --- What is served
 
+# Which dcgm-exporter's names and labels to serve: "4.8", "4.9" or both. If empty, a version 2 file
+# or the image decides.
+compat: ""
+# The exporter's version 2 YAML file, as a map. The port, the role and the mounts follow it.
+# dcgm-exporter 4.8.4's {enabled, create, name, key, mountPath, data} is taken too.
+config: {}
+configMap:
+  existingName: ""  # a ConfigMap of yours that has the file, instead of `config`
+  key: config.yaml
 # Flags for the exporter. The chart's own settings are variables, so these add to them or beat them.
 arguments: []
 # Variables, as in a container's `env`. One that the chart also sets replaces the chart's.
@@ -58,6 +67,7 @@ kubernetes:
     create: true  # only what the features that are on need; by default, nothing
 kubernetesDRA:
   enabled: false
+  adminAccess: false  # get the driver and every GPU through a claim, which reserves none
   rbac:
     create: true
 kubeletRoot: /var/lib/kubelet
@@ -78,7 +88,10 @@ service:
 
 networkPolicy:
   enabled: false
-  from: []  # peers that may reach the port; with none, the pods of this namespace
+  # Either list names the peers that may reach the port. They differ when they are empty:
+  #   from: []          admits the pods of this namespace
+  #   allowedPeers: []  admits nobody
+  # With neither, it is the first; or the second, beside 4.9's `config` or configMap.existingName.
 
 tlsServerConfig:
   enabled: false
@@ -130,12 +143,14 @@ dashboards:
 nameOverride: ""
 fullnameOverride: ""
 namespaceOverride: ""
+daemonSetAnnotations: {}
 podLabels: {}
 podAnnotations: {}
 serviceAccount:
   create: true
   name: ""
   annotations: {}
+  automountServiceAccountToken: null  # by default, only if a feature needs the API server
 
 nodeSelector: {}
 affinity: {}
@@ -175,6 +190,7 @@ livenessProbe:
 readinessProbe:
   periodSeconds: 5
   timeoutSeconds: 5
+startupProbe: {}  # not needed, as /health does not wait for the driver; {enabled: true} adds one
 
 initContainers: []
 extraHostVolumes: []       # {name: NAME, hostPath: PATH}

@@ -12,6 +12,7 @@ from tests.e2e.cluster.settings import INSTALLED
 from tests.harness import PATIENCE, ROOT
 
 CHART = ROOT / "helm/nvml-exporter"
+THEIR_4_9_FILE = Path(__file__).with_name("dcgm-exporter-4.9-values.yaml")
 MONITORING = ("ServiceMonitor", "PodMonitor", "PrometheusRule")
 
 
@@ -84,3 +85,16 @@ class Release:
                 inside = {"": inside[mount["subPath"]]}
             files |= {Path(mount["mountPath"], name): text for name, text in inside.items()}
         return files
+
+    def unpack(self, root):
+        """Write the mounted files under `root`, and return the arguments and variables for it."""
+
+        def moved(word):
+            return f"{root}{word}" if word.startswith(("/etc/", "/var/lib/")) else word
+
+        for path, text in self.mounted_files().items():
+            file = root / path.relative_to("/")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+        env = {name: moved(value) for name, value in self.env.items() if value}
+        return [moved(word) for word in self.container.get("args", ())], env

@@ -12,7 +12,7 @@ import trustme
 import yaml
 
 from exporter import __version__
-from tests.e2e.chart import CHART, MONITORING, Release, helm, notes
+from tests.e2e.chart import CHART, MONITORING, THEIR_4_9_FILE, Release, helm, notes
 from tests.e2e.cluster.lab import manifest, running_cluster
 from tests.harness import ROOT, wait_for
 from tests.kubelet import pod
@@ -215,6 +215,22 @@ def test_the_examples_do_what_they_say():
     operator = example("gpu-operator")
     assert operator.pod["nodeSelector"] == {"nvidia.com/gpu.deploy.dcgm-exporter": "true"}
     assert operator.template["metadata"]["labels"]["app"] == "nvidia-dcgm-exporter"
+    assert "its own namespace" in notes(f"--values={CHART}/examples/gpu-operator.yaml")
+    assert example("gpu-operator-client").pod["nodeSelector"] == {
+        "nvidia.com/gpu.deploy.client": "true"
+    }
+    nri, dra = example("gpu-operator-nri"), example("gpu-operator-dra")
+    assert "runtimeClassName" not in nri.pod | dra.pod
+    assert nri.template["metadata"]["annotations"] == {
+        f"nvidia.cdi.k8s.io/container.{nri.container['name']}": "management.nvidia.com/gpu=all"
+    }
+    assert dra.pod["nodeSelector"] == {"nvidia.com/gpu.deploy.dcgm-exporter-dra": "true"}
+    [claim], template = dra.pod["resourceClaims"], dra.one("ResourceClaimTemplate")
+    assert claim["resourceClaimTemplateName"] == template["metadata"]["name"]
+    assert dra.container["resources"]["claims"] == [{"name": claim["name"]}]
+    assert template["spec"]["spec"]["devices"]["requests"][0]["exactly"]["adminAccess"] is True
+    capabilities = example("bottlerocket").container["securityContext"]["capabilities"]
+    assert capabilities == {"add": ["SYS_ADMIN"], "drop": ["ALL"]}
     assert "priorityClassName" not in example("gke").pod
     assert example("k3s").pod["runtimeClassName"] == "nvidia"
     usage = example("per-pod-usage")
@@ -363,19 +379,10 @@ def test_new_counters_replace_the_pods():
 
 
 def test_the_exporter_admits_the_monitor(migrated, start, node, kubelet, api, tmp_path):
-    for path, text in migrated.mounted_files().items():
-        file = tmp_path / path.relative_to("/")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text)
-
-    def moved(word):
-        return f"{tmp_path}{word}" if word and word.startswith(("/etc/", "/var/lib/")) else word
-
     kubelet.pods = [pod("train", "nvidia0")]
     kubelet.start()
-    env = {name: moved(value) for name, value in migrated.env.items() if value}
+    arguments, env = migrated.unpack(tmp_path)
     env |= api.environment | {"DCGM_POD_RESOURCES_KUBELET_SOCKET": kubelet.path}
-    arguments = map(moved, migrated.container["args"])
     exporter = start(*arguments, "-a", "127.0.0.1:0", "--simulate", node, env=env)
 
     [endpoint] = migrated.one("ServiceMonitor")["spec"]["endpoints"]
@@ -414,7 +421,9 @@ def test_an_api_server_takes_it_and_upgrades_keep_the_secrets(tmp_path):
         everything = {"networkPolicy": ON, "arguments": ["-m", "default:counters"]}
         everything |= {"kernelLog": ON, "policy": "version: 1"}
         releases = [Release(crds=(), **everything)]
-        releases += [Release(f"--values={path}", crds=()) for path in EXAMPLES]
+        releases += [Release(f"--values={path}", crds=()) for path in (*EXAMPLES, THEIR_4_9_FILE)]
+        releases += [Release(crds=(), networkPolicy=ON | {"allowedPeers": []})]
+        cluster.kubectl("label", "namespace", "default", "resource.kubernetes.io/admin-access=true")
         objects = [each for release in releases for each in release.objects]
         strictly = ["create", "--dry-run=server", "--validate=strict", "--filename=-"]
         cluster.kubectl(*strictly, stdin="\n".join(map(json.dumps, objects)))

@@ -1,4 +1,5 @@
 # Beside the GPU Operator, installed with dcgmExporter.enabled=false.
+# Install this in the Operator's namespace. It waits for the pod there and nowhere else.
 runtimeClassName: nvidia
 
 # The Operator changes this label's value while it upgrades a node's driver or changes its MIG

@@ -1,5 +1,6 @@
 # The driver shows a MIG GPU's instances, memory and processes in full only to a monitor, and the
-# NVIDIA runtime makes only a privileged container one.
+# NVIDIA runtime makes only a privileged container one. It refuses to start a container that has this
+# variable and lacks SYS_ADMIN.
 securityContext:
   privileged: true
 extraEnv:

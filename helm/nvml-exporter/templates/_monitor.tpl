@@ -5,10 +5,14 @@
 {{- if $root.Capabilities.APIVersions.Has (print $version "/" (last .)) }}true{{ end }}
 {{- end }}
 
+{{- define "nvml.hasService" -}}
+{{ if and .Values.service.enable (dig "enabled" true .Values.service) }}true{{ end }}
+{{- end }}
+
 {{/* One kind at most, since two would count every GPU twice. */}}
 {{- define "nvml.monitorKind" -}}
 {{- if .Values.podMonitor.enabled }}PodMonitor
-{{- else if .Values.serviceMonitor.enabled }}{{ .Values.service.enable | ternary "ServiceMonitor" "PodMonitor" }}
+{{- else if .Values.serviceMonitor.enabled }}{{ include "nvml.hasService" . | empty | ternary "PodMonitor" "ServiceMonitor" }}
 {{- end }}
 {{- end }}
 

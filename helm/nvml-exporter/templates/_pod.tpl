@@ -8,7 +8,8 @@
   {{- $_ := set $context "privileged" true }}
 {{- end }}
 {{- if not (or (hasKey $context "runAsUser") (hasKey (.Values.podSecurityContext | default dict) "runAsUser")) }}
-  {{- $root := or (include "nvml.asked" . | fromYaml).kubelet $context.privileged }}
+  {{- $asked := include "nvml.asked" . | fromYaml }}
+  {{- $root := or $asked.kubelet $asked.runtimeSocket $context.privileged }}
   {{- $_ := set $context "runAsUser" (empty $root | ternary 65532 0) }}
   {{- if not $root }}{{ $_ = set $context "runAsNonRoot" true }}{{ end }}
 {{- end }}
@@ -20,7 +21,7 @@
 {{- end }}
 
 {{/*
-Takes a probe's values and nvml.asked. Neither probe asks /ready, which a hung driver delays: a pod
+Takes a probe's values and nvml.asked. No probe asks /ready, which a hung driver delays: a pod
 that is not ready holds up a rollout, and is the very one that has something to report.
 */}}
 {{- define "nvml.probe" -}}
@@ -43,16 +44,22 @@ that is not ready holds up a rollout, and is the very one that has something to 
 {{- end }}
 {{- end }}
 
-{{/* The pod's volumes and the exporter's mounts, but for the state's. The values' come first. */}}
+{{/*
+The pod's volumes and the exporter's mounts, but for the state's. The values' come first. A path that
+the YAML file names is also left to a mount of theirs above it.
+*/}}
 {{- define "nvml.storage" -}}
 {{- $extra := include "nvml.extraVolumes" . | fromYaml }}
 {{- $volumes := $extra.volumes }}
 {{- $mounts := $extra.mounts }}
 {{- $taken := list }}
 {{- range $mounts }}{{ $taken = append $taken (clean .mountPath) }}{{ end }}
-{{- range include "nvml.volumes" . | fromYamlArray }}
-  {{- if not (has .mount.mountPath $taken) }}
-    {{- $volumes = append $volumes (omit . "mount") }}
+{{- range $volume := include "nvml.volumes" . | fromYamlArray }}
+  {{- $path := .mount.mountPath }}
+  {{- $covered := has $path $taken }}
+  {{- range $taken }}{{ if and $volume.namedByFile (hasPrefix (print . "/") $path) }}{{ $covered = true }}{{ end }}{{ end }}
+  {{- if not $covered }}
+    {{- $volumes = append $volumes (omit . "mount" "namedByFile") }}
     {{- $mounts = append $mounts (merge (dict "name" .name "readOnly" true) .mount) }}
   {{- end }}
 {{- end }}
@@ -61,12 +68,46 @@ that is not ready holds up a rollout, and is the very one that has something to 
 
 {{/* The chart's own read-only volumes, each with its mount. */}}
 {{- define "nvml.volumes" -}}
-{{- if (include "nvml.asked" . | fromYaml).kubelet }}
+{{- $asked := include "nvml.asked" . | fromYaml }}
+{{- $file := include "nvml.configFile" . | fromYaml }}
+{{- if $asked.kubelet }}
+{{- $usual := "/var/lib/kubelet/pod-resources" }}
+{{- $inside := $asked.kubeletSocket | default (print $usual "/kubelet.sock") | dir }}
+{{- $onNode := .Values.kubeletPath | default (print .Values.kubeletRoot "/pod-resources" | clean) }}
 # The directory, because the kubelet makes a new socket when it restarts.
 - name: kubelet-pod-resources
-  mount: {mountPath: /var/lib/kubelet/pod-resources}
-  hostPath:
-    path: {{ .Values.kubeletPath | default (print .Values.kubeletRoot "/pod-resources" | clean) | quote }}
+  namedByFile: {{ ne $inside $usual }}
+  mount: {mountPath: {{ quote $inside }}}
+  hostPath: {path: {{ eq $onNode $usual | ternary $inside $onNode | quote }}}
+{{- end }}
+{{- with $asked.runtimeSocket }}
+- name: container-runtime-socket
+  namedByFile: true
+  mount: {mountPath: {{ clean . | quote }}}
+  hostPath: {path: {{ quote . }}, type: Socket}
+{{- end }}
+{{- with $asked.jobs }}
+- name: hpc-job-files
+  namedByFile: true
+  mount: {mountPath: {{ clean . | quote }}}
+  hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
+{{- end }}
+{{- if $file }}
+- name: exporter-config-file
+  {{- if $file.subPath }}
+  mount: {mountPath: {{ quote $file.path }}, subPath: {{ quote $file.key }}}
+  {{- else }}
+  mount: {mountPath: {{ dir $file.path }}}
+  {{- end }}
+  configMap: {name: {{ quote $file.configMap }}}
+{{- end }}
+{{- if $file.decides }}
+{{- $counters := include "nvml.chartCounters" . }}
+- name: chart-counters
+  mount: {mountPath: {{ dir $counters }}}
+  configMap:
+    name: {{ include "nvml.countersConfigMap" . }}
+    items: [{key: metrics, path: {{ base $counters }}}]
 {{- end }}
 {{- if .Values.hostPID }}
 # The names of these links say which pod a process is in, and /proc/1/root would take a capability.

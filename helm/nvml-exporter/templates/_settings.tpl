@@ -2,7 +2,9 @@
 {{- define "nvml.env" -}}
 {{- $v := .Values }}
 {{- $conditions := $v.nodeConditions | default dict }}
+{{- $file := include "nvml.configFile" . | fromYaml }}
 {{- $ours := dict
+  "DCGM_EXPORTER_CONFIG_FILE" $file.path
   "DCGM_EXPORTER_LISTEN" $v.service.address
   "DCGM_EXPORTER_WEB_READ_TIMEOUT" $v.service.webReadTimeout
   "DCGM_EXPORTER_WEB_WRITE_TIMEOUT" $v.service.webWriteTimeout
@@ -13,6 +15,7 @@
   "DCGM_EXPORTER_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX" (join "," $v.kubernetes.podLabelAllowlistRegex)
   "KUBERNETES_VIRTUAL_GPUS" $v.kubernetes.enableVirtualGPUs
   "KUBERNETES_ENABLE_DRA" $v.kubernetesDRA.enabled
+  "NVML_EXPORTER_COMPAT" $v.compat
   "NVML_EXPORTER_EXPECT_GPUS" $v.expectGpus
   "NVML_EXPORTER_KMSG" (include "nvml.kernelLog" .)
   "NVML_EXPORTER_NODE_CONDITIONS" (and $conditions.enabled (empty $conditions.dryRun | ternary "on" "dry-run"))
@@ -23,6 +26,11 @@
   "NVML_EXPORTER_STATE_DIR" ((include "nvml.stateValues" . | fromYaml).enabled | ternary (include "nvml.statePath" .) "off")
   "NVML_EXPORTER_WORKLOADS" $v.workloads
 }}
+{{- /* A value at its default must not beat the file. */}}
+{{- if $file.decides }}
+  {{- if eq $v.service.address ":9400" }}{{ $_ := unset $ours "DCGM_EXPORTER_LISTEN" }}{{ end }}
+  {{- $_ := set $ours "DCGM_EXPORTER_KUBERNETES" (empty $v.kubernetes.enabled | ternary "false" "") }}
+{{- end }}
 {{- $env := list (dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName"))) }}
 {{- range $name, $value := $ours }}
   {{- if $value }}{{ $env = append $env (dict "name" $name "value" $value) }}{{ end }}
@@ -44,8 +52,8 @@
 {{- end }}
 
 {{/*
-What the exporter is asked to do, whether by a value, `arguments` or `extraEnv`, so that the role,
-the token and the probes follow all three. Flags come last in $said, as they beat variables.
+What the exporter is asked to do, whether by its YAML file, a value, `extraEnv` or `arguments`, so
+that the role, the token and the probes follow all four. Each beats those before it.
 */}}
 {{- define "nvml.asked" -}}
 {{- $said := "" }}
@@ -56,7 +64,7 @@ the token and the probes follow all three. Flags come last in $said, as they bea
   {{- $word := include "nvml.text" . }}
   {{- $said = print $said (hasPrefix "-" $word | ternary "\n" "=") $word }}
 {{- end }}
-{{- $asked := dict }}
+{{- $asked := include "nvml.askedByFile" . | fromYaml }}
 {{- range $key, $names := dict
   "address" "DCGM_EXPORTER_LISTEN|--?a|--?address"
   "webConfig" "DCGM_EXPORTER_WEB_CONFIG_FILE|--?web-config-file"
@@ -78,6 +86,8 @@ the token and the probes follow all three. Flags come last in $said, as they bea
 {{- $_ = set $asked "slices" (and $asked.kubelet $asked.dra) }}
 {{- $_ = set $asked "writes" (has ($asked.conditions | default "") (list "on" "?")) }}
 {{- $_ = set $asked "api" (or $asked.pods $asked.slices $asked.configMap $asked.writes | empty | not) }}
+{{- $token := .Values.serviceAccount.automountServiceAccountToken }}
+{{- $_ = set $asked "token" (kindIs "bool" $token | ternary $token $asked.api) }}
 {{- $_ = set $asked "port" (regexFind "[0-9]+$" ($asked.address | default "") | default .Values.service.port | int) }}
 {{- toYaml $asked }}
 {{- end }}
@@ -87,7 +97,7 @@ the token and the probes follow all three. Flags come last in $said, as they bea
 {{- $theirs := "exporter-metrics-config-map" }}
 {{- if list .Values.arguments .Values.extraEnv (include "nvml.extraVolumes" . | fromYaml) | toJson | regexMatch (printf "[\":]%s\"" $theirs) }}
   {{- $theirs }}
-{{- else if .Values.customMetrics }}
+{{- else if or .Values.customMetrics (include "nvml.configFile" . | fromYaml).decides }}
   {{- include "nvml.fullname" . }}-counters
 {{- end }}
 {{- end }}

@@ -3,7 +3,7 @@
 {{- end }}
 
 {{- define "nvml.tlsSecret" -}}
-{{ .Values.tlsServerConfig.existingSecret | default (print (include "nvml.fullname" .) "-tls") }}
+{{ tpl (.Values.tlsServerConfig.existingSecret | default "") . | default (print (include "nvml.fullname" .) "-tls") }}
 {{- end }}
 
 {{- define "nvml.generatesCertificate" -}}
@@ -31,4 +31,21 @@
   {{- if not (or $found (include "nvml.isHash" $password)) }}{{ $found = $user }}{{ end }}
 {{- end }}
 {{- $found }}
+{{- end }}
+
+{{/* Whether the network policy is dcgm-exporter 4.9's, which admits nobody when it lists nobody. */}}
+{{- define "nvml.admitsOnlyListed" -}}
+{{- $policy := .Values.networkPolicy }}
+{{- $decides := (include "nvml.configFile" . | fromYaml).decides }}
+{{- if or (hasKey $policy "allowedPeers") (and $decides (not (hasKey $policy "from"))) }}true{{ end }}
+{{- end }}
+
+{{/* Whom the network policy admits. */}}
+{{- define "nvml.peers" -}}
+{{- $policy := .Values.networkPolicy }}
+{{- $peers := concat ($policy.from | default list) ($policy.allowedPeers | default list) }}
+{{- if not (or $peers (include "nvml.admitsOnlyListed" .)) }}
+  {{- $peers = list (dict "podSelector" dict) }}
+{{- end }}
+{{- toYaml ($peers | default list) }}
 {{- end }}

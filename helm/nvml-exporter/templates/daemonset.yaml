@@ -12,14 +12,26 @@
   {{- /* The kubelet never updates a file that is mounted by subPath. */}}
   {{- $_ := set $annotations "checksum/custom-metrics" (sha256sum .) }}
 {{- end }}
-{{- with $v.policy }}
-  {{- /* The exporter reads it only as it starts. */}}
-  {{- $_ := set $annotations "checksum/policy" (sha256sum .) }}
+{{- /* The exporter reads these two only as it starts. */}}
+{{- range $name, $text := dict "policy" $v.policy "config" (include "nvml.configFile" . | fromYaml).text }}
+  {{- if $text }}{{ $_ := set $annotations (print "checksum/" $name) (sha256sum $text) }}{{ end }}
+{{- end }}
+
+{{- $probes := pick $v "livenessProbe" "readinessProbe" }}
+{{- if and $v.startupProbe (dig "enabled" true ($v.startupProbe | default dict)) }}
+  {{- $_ := set $probes "startupProbe" (merge (omit $v.startupProbe "enabled") (dict "periodSeconds" 5 "failureThreshold" 60)) }}
+{{- end }}
+
+{{- $resources := $v.resources | default dict | deepCopy }}
+{{- $claims := list }}
+{{- if $v.kubernetesDRA.adminAccess }}
+  {{- $claims = list (dict "name" "gpus" "resourceClaimTemplateName" (include "nvml.fullname" .)) }}
+  {{- $_ := set $resources "claims" (list (dict "name" "gpus")) }}
 {{- end -}}
 
 apiVersion: apps/v1
 kind: DaemonSet
-{{ include "nvml.metadata" (list . dict) }}
+{{ include "nvml.metadata" (list . (dict "annotations" $v.daemonSetAnnotations)) }}
 spec:
   selector:
     matchLabels: {{- include "nvml.selector" . | nindent 6 }}
@@ -34,11 +46,12 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "nvml.serviceAccount" . | quote }}
-      automountServiceAccountToken: {{ $asked.api }}
+      automountServiceAccountToken: {{ $asked.token }}
       enableServiceLinks: false
       {{- $optional := pick $v "affinity" "hostNetwork" "hostPID" "imagePullSecrets" "nodeSelector" "priorityClassName" "runtimeClassName" "tolerations" }}
       {{- $_ := set $optional "dnsPolicy" (and $v.hostNetwork "ClusterFirstWithHostNet") }}
       {{- $_ = set $optional "initContainers" $initContainers }}
+      {{- $_ = set $optional "resourceClaims" $claims }}
       {{- $_ = set $optional "securityContext" $v.podSecurityContext }}
       {{- $_ = set $optional "volumes" $volumes }}
       {{- range $key, $value := $optional }}
@@ -63,14 +76,14 @@ spec:
             - {name: metrics, containerPort: {{ $asked.port }}}
           {{- /* The kubelet cannot reach a pod's loopback address. */}}
           {{- if not (regexMatch `^(localhost|127\.[0-9.]+|\[::1\]):` ($asked.address | default "")) }}
-          {{- range $name, $probe := pick $v "livenessProbe" "readinessProbe" }}
+          {{- range $name, $probe := $probes }}
           {{- if $probe }}
           {{ $name }}: {{- include "nvml.probe" (list $probe $asked) | nindent 12 }}
           {{- end }}
           {{- end }}
           {{- end }}
           securityContext: {{- include "nvml.securityContext" . | nindent 12 }}
-          {{- with $v.resources }}
+          {{- with $resources }}
           resources: {{- toYaml . | nindent 12 }}
           {{- end }}
           {{- with $mounts }}

@@ -18,6 +18,7 @@ automountServiceAccountToken: false
 {{- end }}
 {{- if and $asked.slices $create .Values.kubernetesDRA.rbac.create }}
   {{- $rules = append $rules (dict "apiGroups" (list "resource.k8s.io") "resources" (list "resourceslices") "verbs" (list "list" "watch")) }}
+  {{- /* Only a claim itself says that it is for admin access, and so holds no GPU. */}}
   {{- $rules = append $rules (dict "apiGroups" (list "resource.k8s.io") "resources" (list "resourceclaims") "verbs" (list "get")) }}
 {{- end }}
 {{- if and $asked.writes $create }}

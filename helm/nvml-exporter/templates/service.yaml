@@ -1,5 +1,5 @@
 {{- $service := .Values.service }}
-{{- if $service.enable -}}
+{{- if include "nvml.hasService" . -}}
 apiVersion: v1
 kind: Service
 {{ include "nvml.metadata" (list . (pick $service "annotations")) }}
