@@ -58,8 +58,13 @@ class Exporter:
         dropped_lines: Callable[[], int],
         reload_patience: float,
         exit_on_driver_error: float,
+        optional_sources: frozenset[str] = frozenset(),
     ) -> None:
-        """`written_to` says whether each source that an output writes to is up."""
+        """`written_to` says whether each source that an output writes to is up.
+
+        One of `optional_sources` is not reported until it has been up, since it may not exist.
+        """
+        self._never_up = optional_sources
         self._collecting, self._origin, self._owners = collecting, origin, owners
         self._web, self._written_to, self._dropped_lines = web, written_to, dropped_lines
         self._exit_on_driver_error = exit_on_driver_error
@@ -142,9 +147,11 @@ class Exporter:
         tracker, cluster, hpc_jobs = self._owners
         if hpc_jobs:
             hpc_jobs.note_doubt(collected.numbers_in_doubt)
+        sources = _up_for_all([part.sources for part in (snapshot, tracker, hpc_jobs) if part])
+        self._never_up -= {name for name, up in sources.items() if up}
         return replace(
             snapshot,
-            sources=_up_for_all([part.sources for part in (snapshot, tracker, hpc_jobs) if part]),
+            sources={name: up for name, up in sources.items() if name not in self._never_up},
             workloads=tracker.update(collected) if tracker else WorkloadReport(),
             hpc_jobs=hpc_jobs.jobs if hpc_jobs else {},
             offered=cluster.offered() if cluster else None,
