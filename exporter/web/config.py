@@ -121,12 +121,15 @@ class WebConfig:
         """For every response."""
         return self._rules.headers
 
-    async def follow(self, changed: Callable[[Tls | None], None]) -> None:
+    def warn_if_empty(self) -> None:
         if self._rules.is_empty:
             text = (
                 "The web config %s is empty, so TLS and passwords are off. To mean that, write {}"
             )
             log.warning(text, self._path)
+
+    async def follow(self, changed: Callable[[Tls | None], None]) -> None:
+        self.warn_if_empty()
         look = BlockingCall(self._look, repeatable=True)
         while True:
             await asyncio.sleep(_POLL_SECONDS)

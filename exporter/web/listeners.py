@@ -30,12 +30,16 @@ def url(listener: socket.socket, scheme: str) -> str:
     return f"{scheme}://{host}:{name[1]}"
 
 
-def _bind(address: str) -> socket.socket:
-    """`HOST:PORT`, `[IPV6]:PORT`, or `:PORT` for every interface."""
+def host_and_port(address: str) -> tuple[str, int]:
+    """Split `HOST:PORT`, `[IPV6]:PORT`, or `:PORT` for every interface."""
     parts = _ADDRESS.fullmatch(address)
     if not parts or (port := int(parts["port"])) > 0xFFFF:
         raise ConfigError(f"cannot listen on {address!r}: write HOST:PORT, [IPV6]:PORT or :PORT")
-    host = parts["v6"] or parts["host"]
+    return parts["v6"] or parts["host"], port
+
+
+def _bind(address: str) -> socket.socket:
+    host, port = host_and_port(address)
     try:
         if host in ("", "::") and socket.has_dualstack_ipv6():
             return socket.create_server(
