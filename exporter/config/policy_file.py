@@ -1,26 +1,16 @@
 """The file of --policy-file: a site's own word on Xids, repeats and waits."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from exporter.fields.xids import XidKind, describe
 from exporter.health.policy import MOST_REPAIRS, Policy
 from exporter.model.verdicts import Action
 from exporter.util import durations, strict_yaml
-from exporter.util.strict_yaml import ANY_KEY, Section, YamlError
+from exporter.util.strict_yaml import ANY_KEY, Section, YamlError, one_of
 
 _LAST_XID = 9999
 _USUAL_ACTION = {"info": Action.NONE, "critical": Action.RESET_GPU}
-
-
-def _one_of(*words: str) -> Callable[[str], str]:
-    def convert(text: str) -> str:
-        if text.lower() not in words:
-            raise ValueError(f"must be {' or '.join(words)}")
-        return text.lower()
-
-    return convert
 
 
 def _repairs(text: str) -> int:
@@ -36,9 +26,9 @@ def _window(text: str) -> float:
 
 
 _LIMIT = {"repairs": _repairs, "within": _window}
-_XID = {"severity": _one_of("info", "warning", "critical"), "action": _one_of(*Action)}
+_XID = {"severity": one_of("info", "warning", "critical"), "action": one_of(*Action)}
 _SHAPE = {
-    "version": _one_of("1"),
+    "version": one_of("1"),
     "xids": {ANY_KEY: _XID},
     "repeats": {"same_fault": _LIMIT, "any_fault": _LIMIT},
     "waits": {"fabric": durations.seconds, "links": durations.seconds},

@@ -12,3 +12,8 @@ def seconds(text: str) -> float:
     if not _DURATION.fullmatch(text):
         raise ValueError(f"{text!r} is not a duration such as 30s or 1m30s")
     return sum((float(number) * _UNITS[unit] for number, unit in _TERM.findall(text)), 0.0)
+
+
+def text(duration: float) -> str:
+    """Write seconds so that `seconds` reads them back."""
+    return f"{duration:.9f}".rstrip("0").removesuffix(".") + "s"

@@ -9,6 +9,7 @@ A shape is one of these:
     {ANY_KEY: shape}  a mapping with any keys, blank or not
     [shape]           a list; the items of `[]` are not read
     a function        a single value, converted from text; it raises ValueError with the problem
+    (function, [shape])  either a single value or a list
 """
 
 import re
@@ -107,13 +108,16 @@ def load(path: Path, origin: str, convert: Callable[[bytes], T]) -> T:
 
 
 def read_versioned(content: bytes, shape: dict[str, Any]) -> Any:
-    """The version is read first, because another version's keys are not mistakes."""
+    return read(parse_versioned(content, shape["version"])[0], shape)
+
+
+def parse_versioned(content: bytes, convert: Callable[[str], T]) -> tuple[yaml.Node, T]:
+    """Return the root and the version, which is read first since it decides the other keys."""
     if (root := parse(content)) is None:
         raise YamlError(1, "the file is empty; it needs at least 'version: 1'")
     if (version := member(root, "version")) is None:
         raise YamlError(1, "'version: 1' is missing")
-    read(version, shape["version"], "version")
-    return read(root, shape)
+    return root, read(version, convert, "version")
 
 
 def parse(content: bytes) -> yaml.Node | None:
@@ -151,12 +155,16 @@ def read(node: yaml.Node, shape: Any, name: str = "the file", *, empty_too: bool
 
     With `empty_too`, a key whose value is "" counts as blank.
     """
+    if isinstance(shape, tuple):
+        single, several = shape
+        shape = several if isinstance(node, yaml.SequenceNode) else single
     if isinstance(shape, dict):
         return _read_mapping(node, shape, name, empty_too)
     if isinstance(shape, list):
         if not isinstance(node, yaml.SequenceNode):
             raise _error(node, f"expected a list; {name} must be a list even if it has one item")
-        return [read(item, shape[0], f"each of {name}") for item in node.value] if shape else []
+        items = node.value if shape else []
+        return [read(item, shape[0], f"each of {name}", empty_too=empty_too) for item in items]
     if not isinstance(node, yaml.ScalarNode):
         raise _error(node, f"{name} must be a single value")
     try:
@@ -169,6 +177,15 @@ def boolean(text: str) -> bool:
     if text.lower() not in _BOOLEANS:
         raise ValueError("must be true or false")
     return _BOOLEANS[text.lower()]
+
+
+def one_of(*words: str) -> Callable[[str], str]:
+    def convert(text: str) -> str:
+        if text.lower() not in words:
+            raise ValueError(f"must be {' or '.join(words)}")
+        return text.lower()
+
+    return convert
 
 
 def count(text: str) -> int:
@@ -189,7 +206,7 @@ def _read_mapping(node: yaml.Node, shapes: dict[Any, Any], name: str, empty_too:
             raise _error(key_node, f"the key {key[:40]!r} is repeated; none may be given twice")
         seen.add(key)
         if ANY_KEY in shapes:
-            section[key] = read(value, shapes[ANY_KEY], key)
+            section[key] = read(value, shapes[ANY_KEY], key[:40], empty_too=empty_too)
         elif key not in shapes:
             raise _error(key_node, f"unknown key {key[:40]!r} in {name}{expected}")
         elif not _is_blank(value, empty_too=empty_too):
