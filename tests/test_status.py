@@ -75,7 +75,9 @@ def test_the_report_says_who_holds_what_and_what_to_do_first(start, node, kubele
     zipped = exporter.get("/api/v1/gpus", {"Accept-Encoding": "gzip"})
     assert zipped.headers["Content-Type"] == "application/json"
     assert json.loads(gzip.decompress(zipped.body))["host"] == "node-a"
-    assert "default-src 'none'" in exporter.get("/").headers["Content-Security-Policy"]
+    for headers in (exporter.get(path).headers for path in ("/", "/health")):
+        assert "default-src 'none'" in headers["Content-Security-Policy"]
+        assert headers["X-Frame-Options"] == "DENY"
     assert exporter.get("/static/main.js").status == 200
     for path in ("/static/report.py", "/static/../routes.py", "/static/"):
         assert exporter.get(path).status == 404

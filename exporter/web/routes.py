@@ -19,6 +19,7 @@ from exporter.web.status import report
 
 METRICS = "/metrics"
 
+_GUARDS = {"Content-Security-Policy": status.POLICY, "X-Frame-Options": "DENY"}
 _GZIP = re.compile(r"(?:^|,)\s*gzip\s*(?:$|,|;(?!\s*q=0(?:\.0*)?\s*(?:$|,)))", re.IGNORECASE)
 
 
@@ -86,10 +87,10 @@ async def _not_found(_: web.Request) -> web.Response:
 
 
 async def _health(_: web.Request) -> web.Response:
-    return web.Response(text="OK", headers={"X-Registry-Available": "true"})
+    return web.Response(text="OK", headers=_GUARDS | {"X-Registry-Available": "true"})
 
 
 async def _file(content_type: str, content: bytes, _: web.Request) -> web.Response:
     # A browser must not use its cache, where the file could outlive an upgrade.
-    headers = {"Content-Security-Policy": status.POLICY, "Cache-Control": "no-cache"}
+    headers = _GUARDS | {"Cache-Control": "no-cache"}
     return web.Response(body=content, content_type=content_type, charset="utf-8", headers=headers)
