@@ -127,6 +127,12 @@ def test_kubernetes_turns_container_labels_off(start, node, runtime):
     assert runtime.requests == []
 
 
-def test_container_labels_need_the_socket():
-    result = run("--simulate", "t4", "-a", "127.0.0.1:0", "--container-labels")
-    assert_one_line_error(result, "needs --container-runtime-socket")
+def test_container_labels_fall_back_on_dockers_socket():
+    assert (
+        "runtime_socket: /var/run/docker.sock" in run("--container-labels", "config", "show").stdout
+    )
+
+
+def test_the_runtime_must_be_on_a_unix_socket():
+    flags = ["--container-labels", "--container-runtime-socket", "tcp://127.0.0.1:1"]
+    assert_one_line_error(run("config", "validate", *flags), "path of a Unix socket")

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import pytest
 
-from exporter.cli import owners, spelling
+from exporter.cli import layers, owners, spelling
 from exporter.cli.flags import DriverFlags, ServeFlags, options, without_effect
 from exporter.cli.root import cli
 from exporter.cli.settings import resolve
@@ -53,7 +53,7 @@ def parse(monkeypatch):
     def parse(*args, **env):
         monkeypatch.setattr(os, "environ", environment(env))
         context = cli.make_context("nvml-exporter", list(map(str, args)))
-        parse.remarks = remarks(context)
+        parse.remarks, parse.context = remarks(context), context
         return ServeFlags(**context.params)
 
     return parse
@@ -76,6 +76,12 @@ def test_every_upstream_flag_is_taken_in_every_spelling(parse):
             assert parse(f"{flag}={value}") == expected, flag
             if default is not True:
                 assert parse(*([flag] if default is False else [flag, value])) == expected, flag
+
+
+def test_the_limits_on_job_files_also_take_the_variables_of_4_9(parse):
+    for limit in ("FILE_BYTES", "JOB_ID_BYTES", "JOBS_PER_FILE"):
+        flags = parse(**{f"DCGM_HPC_JOB_MAPPING_MAX_{limit}": 7})
+        assert getattr(flags, f"hpc_job_mapping_max_{limit.lower()}") == 7
 
 
 def test_switches_take_gos_values_and_a_flag_beats_a_variable(parse):
@@ -125,6 +131,9 @@ def test_a_word_ends_the_flags_with_a_warning(parse):
         ("serve", "No such command 'serve'"),
         ("--debug recrod", "No such command 'recrod'"),
         ("-k true --web-config-file=web.yaml", "--web-config-file would be ignored"),
+        ("-k true config validate", "nvml-exporter config validate FLAGS"),
+        ("--simulate config show", "nvml-exporter config show FLAGS"),
+        ("--debug validate", "nvml-exporter config validate FLAGS"),
     ],
 )
 def test_a_mistake_is_an_error(parse, line, cause):
@@ -175,7 +184,8 @@ def test_our_files_stand_in_only_for_missing_ones_of_dcgm_exporters(tmp_path, mo
 def configure(parse, tmp_path):
     def configure(text, *args):
         (path := tmp_path / "config.yaml").write_text(text)
-        return resolve(parse("--config-file", path, *args), [], interval_given=False)
+        parse("--config-file", path, *args)
+        return resolve(layers.merge(parse.context))
 
     return configure
 
@@ -215,14 +225,14 @@ def test_the_yaml_file_ranks_below_flags_and_variables(start, node, tmp_path, co
         ("version: [", "is not YAML"),
         ("[" * 600, "is not YAML"),
         ("metrics: {}", "'version: 1' is missing"),
-        ("version: 2\nsources: []", "version '2' is not supported"),
+        ("version: 3\nsources: []", "version '3' is not supported"),
         ('version: "2\\n"', "version '2\\n' is not supported"),
         ('version: "\\U00110000"', "is not YAML"),
         ('version: "\\UFFFFFFFF"', "is not YAML"),
         (f"%YAML 1.{'1' * 5000}", "is not YAML"),
         ("version: 1\nmetric: {}", "line 2: unknown key 'metric'"),
         ("version: 1\nversion: 1", "line 2: the key 'version' is repeated"),
-        ("version: 1\nmetrics: a.csv", "expected the keys file, fields"),
+        ("version: 1\nmetrics: a.csv", "expected the keys file, enableExporterMetrics"),
         ("version: 1\nmetrics: {fields: 3}", "expected a list"),
         ("version: 1\nmetrics: {fields: [{name: x, type: gauge}]}", "unknown key 'type'"),
         ("version: 1\nmetrics: {fields: [{name: x}]}", "no field is usable"),
@@ -255,7 +265,8 @@ def _table(*, hidden):
             flag = code(f"{', '.join(option.opts)} {value}".strip())
             default = str(given[option.name]).lower() if switch else given[option.name]
             text = option.help[0].upper() + option.help[1:].removesuffix(".")
-            rows.append([flag, code(option.envvar), code(default), text])
+            variables = ", ".join(map(code, filter(None, (option.envvar, option.also))))
+            rows.append([flag, variables, code(default), text])
     return "".join(f"| {' | '.join(c.replace('|', chr(92) + '|') for c in r)} |\n" for r in rows)
 
 

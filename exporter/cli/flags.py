@@ -1,6 +1,8 @@
 """Every flag, in one table. A flag beats its environment variable, which beats the default."""
 
-from collections.abc import Iterator
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +11,7 @@ import click
 
 from exporter.cli.types import LIST, SWITCH, ConfigMapName, CountOrAll, Duration, File, Milliseconds
 from exporter.fields.compat import Compat
+from exporter.util import durations
 
 _FILE = File()
 _LIMIT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
@@ -17,7 +20,7 @@ _LIMIT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
 def _flag(*short: str, env: str | None, text: str, needs: str = "", **option: Any) -> Any:
     """A row. The long name is the attribute's; `_X` is short for `DCGM_EXPORTER_X`.
 
-    `needs` is the switch without which it does nothing.
+    `needs` is the switch without which it does nothing, and `also` a second variable.
     """
     envvar = f"DCGM_EXPORTER{env}" if env and env.startswith("_") else env
     return field(
@@ -26,7 +29,10 @@ def _flag(*short: str, env: str | None, text: str, needs: str = "", **option: An
 
 
 def _unused(*short: str, env: str, why: str, **option: Any) -> Any:
-    """A row that is accepted, left out of --help, and answered with `why` when it is set."""
+    """A row that is accepted, left out of --help, and answered with `why` when it is set.
+
+    `usual` is dcgm-exporter's default, where the row has none.
+    """
     return _flag(*short, env=env, text=why, hidden=True, **option)
 
 
@@ -131,7 +137,7 @@ class ServeFlags(JudgeFlags):
         text="Take the counters CSV from the key 'metrics' of this ConfigMap, and follow it.")
     config_file: Path | None = _flag(
         env="_CONFIG_FILE", type=_FILE, metavar="FILE",
-        text="Counters and interval as version 1 YAML, which ranks below flags and variables.")
+        text="Settings as YAML, version 1 or 2, which rank below flags and variables.")
     compat: str = _flag(
         env="NVML_EXPORTER_COMPAT", type=click.Choice([each.value for each in Compat]),
         default="4.8",
@@ -146,7 +152,9 @@ class ServeFlags(JudgeFlags):
         "-n", env="_NO_HOSTNAME", **SWITCH, text="Leave the host labels out.")
     hostname_label: str = _flag(
         env="NVML_EXPORTER_HOSTNAME_LABEL", type=click.Choice(["both", "Hostname", "hostname"]),
-        default="both", text="Which spelling of the host label to serve.")
+        default="both",
+        text="Which spelling of the host label to serve. With --compat 4.9 the default is "
+             "hostname.")
     devices: str = _flag(
         "-d", env="_DEVICES_STR", default="f", metavar="f|g[:LIST][+i[:LIST]]",
         text="What to serve: f for MIG instances where there are any and else the GPU, "
@@ -178,7 +186,8 @@ class ServeFlags(JudgeFlags):
         text="Longest that a client may take to read a response.")
     max_concurrent_scrapes: int = _flag(
         env="_MAX_CONCURRENT_SCRAPES", type=click.IntRange(min=0), default=0, metavar="N",
-        text="Answer 503 to scrapes beyond this many at once; 0 is no limit.")
+        text="Answer 503 to scrapes beyond this many at once; 0 is no limit. With --compat 4.9 "
+             "the default is 16.")
     kubernetes: bool = _flag(
         "-k", env="_KUBERNETES", **SWITCH, text="Add pod labels, from the kubelet.")
     pod_resources_kubelet_socket: str = _flag(
@@ -195,7 +204,8 @@ class ServeFlags(JudgeFlags):
         text="Add each pod's own labels, from the API server.")
     kubernetes_pod_label_allowlist_regex: tuple[str, ...] = _flag(
         env="_KUBERNETES_POD_LABEL_ALLOWLIST_REGEX", **LIST, needs="kubernetes_enable_pod_labels",
-        text="Add only the labels whose key has a match for one of these patterns.")
+        text="Add only the labels whose key has a match for one of these patterns. --compat "
+             "4.9 requires it.")
     kubernetes_enable_pod_uid: bool = _flag(
         env="_KUBERNETES_ENABLE_POD_UID", **SWITCH, needs="kubernetes",
         text="Add pod_uid, from the API server.")
@@ -215,18 +225,22 @@ class ServeFlags(JudgeFlags):
         text="Add the names of Docker or Podman containers. Ignored with -k.")
     container_runtime_socket: str | None = _flag(
         env="DCGM_CONTAINER_RUNTIME_SOCKET", metavar="PATH",
-        text="Docker's or Podman's socket, for --container-labels.")
+        text="Docker's or Podman's socket, for --container-labels; by default "
+             "/var/run/docker.sock.")
     hpc_job_mapping_dir: Path | None = _flag(
         env="DCGM_HPC_JOB_MAPPING_DIR", type=_FILE, metavar="DIR",
         text="Add hpc_job, from the files here that list each GPU's jobs.")
     hpc_job_mapping_max_file_bytes: int = _flag(
-        env="_HPC_JOB_MAPPING_MAX_FILE_BYTES", **_LIMIT, default=65536,
+        env="DCGM_HPC_JOB_MAPPING_MAX_FILE_BYTES", **_LIMIT, default=65536,
+        also="DCGM_EXPORTER_HPC_JOB_MAPPING_MAX_FILE_BYTES",
         text="Refuse a larger file of jobs.")
     hpc_job_mapping_max_job_id_bytes: int = _flag(
-        env="_HPC_JOB_MAPPING_MAX_JOB_ID_BYTES", **_LIMIT, default=256,
+        env="DCGM_HPC_JOB_MAPPING_MAX_JOB_ID_BYTES", **_LIMIT, default=256,
+        also="DCGM_EXPORTER_HPC_JOB_MAPPING_MAX_JOB_ID_BYTES",
         text="Refuse a file of jobs that has a longer line.")
     hpc_job_mapping_max_jobs_per_file: int = _flag(
-        env="_HPC_JOB_MAPPING_MAX_JOBS_PER_FILE", **_LIMIT, default=64,
+        env="DCGM_HPC_JOB_MAPPING_MAX_JOBS_PER_FILE", **_LIMIT, default=64,
+        also="DCGM_EXPORTER_HPC_JOB_MAPPING_MAX_JOBS_PER_FILE",
         text="Refuse a file that lists more jobs.")
     workloads: bool = _flag(
         env="NVML_EXPORTER_WORKLOADS", **SWITCH,
@@ -273,20 +287,47 @@ class ServeFlags(JudgeFlags):
         env="_GPU_BIND_UNBIND_POLL_INTERVAL", default="1s", why=_ALWAYS_WATCHING)
     enable_dcgm_log: bool = _unused(env="_ENABLE_DCGM_LOG", **SWITCH, why=_NO_DCGM)
     dcgm_log_level: str = _unused(env="_DCGM_LOG_LEVEL", default="NONE", why=_NO_DCGM)
-    dcgm_cleanup_timeout: str | None = _unused(env="_DCGM_CLEANUP_TIMEOUT", why=_NO_DCGM)
-    watch_max_keep_age: str | None = _unused(env="_WATCH_MAX_KEEP_AGE", why=_NO_DCGM)
-    watch_max_keep_samples: str | None = _unused(env="_WATCH_MAX_KEEP_SAMPLES", why=_NO_DCGM)
+    dcgm_cleanup_timeout: str | None = _unused(
+        env="_DCGM_CLEANUP_TIMEOUT", usual="5m", why=_NO_DCGM)
+    watch_max_keep_age: str | None = _unused(env="_WATCH_MAX_KEEP_AGE", usual="10m", why=_NO_DCGM)
+    watch_max_keep_samples: str | None = _unused(
+        env="_WATCH_MAX_KEEP_SAMPLES", usual="0", why=_NO_DCGM)
     dump_enabled: bool = _unused(env="_DUMP_ENABLED", **SWITCH, why=_NO_DUMPS)
     dump_directory: str = _unused(
         env="_DUMP_DIRECTORY", default="/tmp/dcgm-exporter-debug", why=_NO_DUMPS)
     dump_retention: str = _unused(env="_DUMP_RETENTION", default="24", why=_NO_DUMPS)
     dump_compression: bool = _unused(
         env="_DUMP_COMPRESSION", **SWITCH | {"default": True}, why=_NO_DUMPS)
-    dump_min_interval: str | None = _unused(env="_DUMP_MIN_INTERVAL", why=_NO_DUMPS)
-    dump_max_file_bytes: str | None = _unused(env="_DUMP_MAX_FILE_BYTES", why=_NO_DUMPS)
-    dump_max_total_bytes: str | None = _unused(env="_DUMP_MAX_TOTAL_BYTES", why=_NO_DUMPS)
-    dump_max_files: str | None = _unused(env="_DUMP_MAX_FILES", why=_NO_DUMPS)
+    dump_min_interval: str | None = _unused(env="_DUMP_MIN_INTERVAL", usual="1m", why=_NO_DUMPS)
+    dump_max_file_bytes: str | None = _unused(
+        env="_DUMP_MAX_FILE_BYTES", usual=str(16 << 20), why=_NO_DUMPS)
+    dump_max_total_bytes: str | None = _unused(
+        env="_DUMP_MAX_TOTAL_BYTES", usual=str(256 << 20), why=_NO_DUMPS)
+    dump_max_files: str | None = _unused(env="_DUMP_MAX_FILES", usual="128", why=_NO_DUMPS)
 # fmt: on
+
+
+_ROWS = {row.name: row.metadata for row in fields(ServeFlags)}
+
+
+class FlagOption(click.Option):
+    """A row as click's option. It may have a second variable, which beats the first."""
+
+    def __init__(self, names: list[str], also: str = "", **option: Any) -> None:
+        super().__init__(names, **option)
+        self.also = also
+
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        return os.environ.get(self.also) or super().resolve_envvar_value(ctx)
+
+    def set_by(self, ctx: click.Context) -> str | None:
+        """Name the flag or the variable that gave the value. An empty value counts as none."""
+        source = ctx.get_parameter_source(self.name)
+        if source is click.ParameterSource.DEFAULT or ctx.params[self.name] in (None, "", ()):
+            return None
+        if source is click.ParameterSource.COMMANDLINE:
+            return "flag"
+        return f"variable {self.also if os.environ.get(self.also) else self.envvar}"
 
 
 def options(table: type[DriverFlags] | type[RemoteFlags]) -> list[click.Parameter]:
@@ -296,22 +337,58 @@ def options(table: type[DriverFlags] | type[RemoteFlags]) -> list[click.Paramete
     for row in sorted(fields(table), key=lambda row: row.name in common):
         option = {"show_default": True, "show_envvar": True, **row.metadata}
         del option["needs"]
-        made.append(click.Option([*option.pop("short"), _long(row.name)], **option))
+        option.pop("usual", None)
+        made.append(FlagOption([*option.pop("short"), long_name(row.name)], **option))
     return made
 
 
-def without_effect(flags: ServeFlags) -> Iterator[str]:
-    """A line for each flag that was set to something other than its default, in vain."""
-    for row in fields(flags):
-        option, value = row.metadata, getattr(flags, row.name)
-        if value in (option.get("default"), "", ()):
+def without_effect(flags: ServeFlags, keys: Mapping[str, str] | None = None) -> Iterator[str]:
+    """A line for each reason why something other than a default was set in vain.
+
+    `keys` has the YAML key of each flag that the file has set.
+    """
+    idle: dict[str, list[str]] = {}
+    for name, row in _ROWS.items():
+        if _is_usual(name, getattr(flags, name)):
             continue
-        idle = f"{_long(row.name)} ({option['envvar']}) has no effect"
-        if option.get("hidden"):
-            yield f"{idle}: {option['help']}"
-        elif option["needs"] and getattr(flags, option["needs"]) in (False, "off"):
-            yield f"{idle} without {_long(option['needs'])}"
+        setting = (keys or {}).get(name) or f"{long_name(name)} ({row['envvar']})"
+        if row.get("hidden"):
+            idle.setdefault(f": {row['help']}", []).append(setting)
+        elif row["needs"] and getattr(flags, row["needs"]) in (False, "off"):
+            idle.setdefault(f" without {long_name(row['needs'])}", []).append(setting)
+    for why, settings in idle.items():
+        yield f"{', '.join(settings)} {'have' if settings[1:] else 'has'} no effect{why}"
 
 
-def _long(name: str) -> str:
+def is_idle_default(name: str, value: Any) -> bool:
+    """Return whether the flag has no effect, and was left as dcgm-exporter has it."""
+    return bool(_ROWS[name].get("hidden")) and _is_usual(name, value)
+
+
+def _is_usual(name: str, value: Any) -> bool:
+    usual = _ROWS[name].get("usual", _ROWS[name].get("default"))
+    with contextlib.suppress(ValueError):
+        return durations.seconds(str(value)) == durations.seconds(str(usual))  # 10m is 10m0s
+    return value in (usual, None, "", ())
+
+
+def typed(name: str, value: Any) -> str:
+    """Return the value as one would type it after the flag."""
+    match _ROWS[name].get("type"), value:
+        case _, None:
+            return ""
+        case Milliseconds(), _:
+            return str(round(value * 1000))
+        case Duration(), _:
+            return durations.text(value)
+        case ConfigMapName(), _:
+            return ":".join(value)
+        case _, tuple():
+            return ",".join(value)
+        case _, bool():
+            return str(value).lower()
+    return str(value)
+
+
+def long_name(name: str) -> str:
     return f"--{name.replace('_', '-')}"

@@ -4,7 +4,6 @@ import os
 import re
 import socket
 import ssl
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -12,9 +11,11 @@ from urllib.parse import urlsplit
 from exporter.app import OwnerSources
 from exporter.cli.flags import ServeFlags
 from exporter.cli.node import NodeAccess
+from exporter.fields.compat import Compat
 from exporter.host.procfs import Procfs
 from exporter.kube.watch import ObjectCache
 from exporter.model.workloads import Workload
+from exporter.util import patterns
 from exporter.util.errors import ConfigError
 from exporter.workloads import pods, slices
 from exporter.workloads.containers import ContainerRuntime
@@ -89,6 +90,21 @@ def kubernetes_warnings(flags: ServeFlags) -> Iterator[str]:
             yield f"Skipping {pattern!r} of --kubernetes-pod-label-allowlist-regex: {error}"
 
 
+def check_pod_labels(flags: ServeFlags) -> None:
+    """Refuse what dcgm-exporter 4.9 refuses, so that no label is published by accident."""
+    if flags.compat != Compat.V4_9:
+        return
+    allowlist = "--kubernetes-pod-label-allowlist-regex"
+    if flags.kubernetes_enable_pod_labels and not flags.kubernetes_pod_label_allowlist_regex:
+        raise ConfigError(
+            f"with --compat 4.9, pod labels need {allowlist} or "
+            "sources.kubernetes.pod_labels.allow; '.*' allows all"
+        )
+    for pattern in flags.kubernetes_pod_label_allowlist_regex:
+        if isinstance(error := _compile(pattern), Exception):
+            raise ConfigError(f"{pattern!r} of {allowlist} cannot be used: {error}")
+
+
 def _watches_pods(flags: ServeFlags) -> bool:
     return flags.kubernetes_enable_pod_labels or flags.kubernetes_enable_pod_uid
 
@@ -102,15 +118,14 @@ def _label_filter(flags: ServeFlags) -> Callable[[str], bool]:
     if not flags.kubernetes_enable_pod_labels:
         return lambda _: False
     compiled = map(_compile, flags.kubernetes_pod_label_allowlist_regex)
-    patterns = [pattern for pattern in compiled if isinstance(pattern, re.Pattern)]
-    return lambda key: not patterns or any(pattern.search(key) for pattern in patterns)
+    allowed = [pattern for pattern in compiled if isinstance(pattern, re.Pattern)]
+    return lambda key: not allowed or any(pattern.search(key) for pattern in allowed)
 
 
 def _compile(pattern: str) -> re.Pattern[str] | Exception:
     try:
-        with warnings.catch_warnings(action="error"):  # Go's [[:alpha:]] would be misread
-            return re.compile(pattern)
-    except (re.error, Warning, ValueError, OverflowError, RecursionError) as error:
+        return patterns.compiled(pattern)
+    except ValueError as error:
         return error
 
 
@@ -118,7 +133,7 @@ def polled_schedulers(flags: ServeFlags) -> list[Scheduler]:
     sources: list[PolledSource[Assignments]] = []
     if flags.nomad_address:
         sources.append(_nomad(flags.nomad_address))
-    if flags.container_labels and not flags.kubernetes:
+    if flags.container_labels and flags.container_runtime_socket and not flags.kubernetes:
         sources.append(_container_runtime(flags.container_runtime_socket))
     # Twice an interval, so that a preempted owner is gone within one.
     period = min(max(flags.collect_interval / 2, 0.1), _LONGEST_PERIOD)
@@ -145,11 +160,7 @@ def _procfs_owners(
     )
 
 
-def _container_runtime(socket: str | None) -> ContainerRuntime:
-    if not socket:
-        raise ConfigError(
-            "--container-labels needs --container-runtime-socket, such as /var/run/docker.sock"
-        )
+def _container_runtime(socket: str) -> ContainerRuntime:
     if "://" in (path := socket.removeprefix("unix://")):
         raise ConfigError("--container-runtime-socket must be the path of a Unix socket")
     return ContainerRuntime(path)
@@ -157,13 +168,18 @@ def _container_runtime(socket: str | None) -> ContainerRuntime:
 
 def _nomad(address: str) -> NomadAgent:
     """The variables are those of Nomad's own command line. No error quotes what may be secret."""
-    if not (origin := _origin(address)):
-        raise ConfigError("--nomad-address must be http://HOST:PORT or https://HOST:PORT")
+    origin = nomad_origin(address)
     token = os.environ.get("NOMAD_TOKEN", "").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise ConfigError("NOMAD_TOKEN holds a character that no token has")
     tls = _nomad_tls() if origin.startswith("https:") else None
     return NomadAgent(origin, token, tls, os.environ.get("NOMAD_TLS_SERVER_NAME") or None)
+
+
+def nomad_origin(address: str) -> str:
+    if not (origin := _origin(address)):
+        raise ConfigError("--nomad-address must be http://HOST:PORT or https://HOST:PORT")
+    return origin
 
 
 def _origin(address: str) -> str | None:

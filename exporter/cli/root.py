@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import pkgutil
+import re
 import shlex
 import signal
 import sys
@@ -15,12 +16,14 @@ import click
 from exporter import __version__
 from exporter.cli import commands, logs, spelling
 from exporter.cli.flags import ServeFlags, options
-from exporter.cli.types import remarks
+from exporter.cli.types import ignored_config_files, remarks
 from exporter.util import signals
 from exporter.util.errors import ConfigError
 
 _ALIAS = "dcgm-exporter"
 _ERROR_STATUS = {"doctor": 2, "resume": 2, "slurm-health": 2}  # where 1 means something milder
+_CONFIG_ACTIONS = ("show", "validate", "explain")
+_CONFIG_FILE = re.compile(r"\0--?config-file[=\0]([^\0]+)")  # in words that are joined by NUL
 
 
 class _Commands(click.Group):
@@ -38,8 +41,11 @@ class _Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         flags, rest = spelling.respell(args, self.get_params(ctx))
+        typed = args[: len(args) - len(rest)]
         if rest[:1] == ["--"]:
             del rest[0]
+        if rest[:1] == ["config"]:  # it takes the exporter's own flags, so they may come first
+            flags, rest = [], ["config", *typed, *rest[1:]]
         if rest and not flags and (command := self.get_command(ctx, rest[0])):
             own = spelling.respell_mixed(rest[1:], command.get_params(click.Context(command, ctx)))
             return super().parse_args(ctx, [rest[0], *own])
@@ -56,8 +62,11 @@ class _Commands(click.Group):
         if not after_flags or difflib.get_close_matches(first, names, cutoff=0.7):
             ctx.fail(f"No such command {first!r}. The commands are: {', '.join(names)}.")
         why = f"flags end at the word {first!r} (a switch takes a value only after '=')"
+        if action := next((word for word in words if word in _CONFIG_ACTIONS), None):
+            ctx.fail(f"Put the command first: nvml-exporter config {action} FLAGS")
         if any(word.lstrip("-").startswith("web-config-file") for word in words):
             ctx.fail(f"--web-config-file would be ignored, because {why}.")
+        ignored_config_files(ctx).extend(map(Path, _CONFIG_FILE.findall("\0".join(words))))
         remarks(ctx).append(f"Ignoring {shlex.join(words)}: {why}")
 
 
@@ -86,19 +95,16 @@ def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None
     help="Show the version and exit.",
 )
 @click.pass_context
-def cli(context: click.Context, /, **values: Any) -> None:
+def cli(context: click.Context, /, **_: Any) -> None:
     """Serve NVIDIA GPU metrics to Prometheus, straight from NVML."""
     if context.invoked_subcommand:
         signal.signal(signal.SIGHUP, context.obj or signal.SIG_DFL)  # only the server reloads
         return
     signals.exit_on_stop()
-    from exporter.cli import settings
+    from exporter.cli import layers, settings
     from exporter.cli.serve import serve
 
-    flags = ServeFlags(**values)
-    source = context.get_parameter_source("collect_interval")
-    interval_given = source is not click.ParameterSource.DEFAULT
-    context.exit(serve(settings.resolve(flags, remarks(context), interval_given=interval_given)))
+    context.exit(serve(settings.resolve(layers.merge(context))))
 
 
 def run(on_hangup: object) -> NoReturn:

@@ -8,7 +8,7 @@ from functools import partial
 
 from exporter import __version__
 from exporter.app import Exporter, Output
-from exporter.cli import logs, node, owners
+from exporter.cli import enrichment, logs, node, owners
 from exporter.cli.flags import ServeFlags
 from exporter.cli.settings import ServeSettings
 from exporter.conditions.dry_run import DryRunNode
@@ -21,7 +21,7 @@ from exporter.metrics.labels import Labeller, SeriesOptions
 from exporter.metrics.owner_labels import OwnerLabeller
 from exporter.util import libc
 from exporter.util.latest import Latest
-from exporter.web import local
+from exporter.web import listeners, local
 from exporter.web.server import Server, WebOptions
 from exporter.workloads.holdings import ACTIVITY_SOURCES
 
@@ -31,17 +31,15 @@ log = logging.getLogger(__name__)
 def serve(settings: ServeSettings) -> int:
     """Return the exit status. Whatever can be wrong with the flags comes out before any log."""
     libc.use_one_heap()
-    flags, origin, warnings = settings
+    flags, origin = settings.flags, settings.origin
     queued = logs.configure_queued(flags.log_format, debug=flags.debug)
     access, options = node.choose(flags), series_options(flags)
     owner_sources = owners.from_flags(flags, access)
     with Server(_web_options(flags)) as server:
         fields = f"{len(origin.plan.counters)} fields" if origin.plan else "fields"
         log.info("nvml-exporter %s: %s from %s", __version__, fields, origin.name)
-        for warning in warnings:
-            log.warning("%s", warning)
-        if origin.plan:
-            log_skipped_rows(origin.plan, origin.name)
+        _log_warnings(settings)
+        enrichment.await_required(flags, settings.enrichment)
         written_to = Latest[Mapping[str, bool]]({})
         exporter = Exporter(
             access.collecting(
@@ -54,6 +52,7 @@ def serve(settings: ServeSettings) -> int:
             dropped_lines=lambda: queued.dropped if queued else 0,
             reload_patience=2 * flags.read_timeout,
             exit_on_driver_error=flags.exit_on_driver_error,
+            optional_sources=enrichment.optional_sources(settings.enrichment),
         )
         outputs: list[Output] = [partial(server.serve, plan=exporter.plan, options=options)]
         if directory := node.state_dir(flags):
@@ -61,6 +60,28 @@ def serve(settings: ServeSettings) -> int:
         outputs += _node_writers(flags, written_to)
         gc.freeze()  # what is loaded by now stays, so no collection need visit it again
         return asyncio.run(exporter.run(outputs))
+
+
+def rehearse(settings: ServeSettings) -> None:
+    """Raise or log what `serve` would at its start, without opening a GPU, a port or a socket."""
+    flags = settings.flags
+    logs.configure(flags.log_format, debug=flags.debug)
+    series_options(flags)
+    owners.from_flags(flags, node.choose(flags))
+    if flags.web_config_file:
+        from exporter.web.config import WebConfig
+
+        WebConfig(flags.web_config_file).warn_if_empty()
+    if not flags.web_systemd_socket:
+        listeners.host_and_port(flags.address)
+    _log_warnings(settings)
+
+
+def _log_warnings(settings: ServeSettings) -> None:
+    for warning in settings.warnings:
+        log.warning("%s", warning)
+    if plan := settings.origin.plan:
+        log_skipped_rows(plan, settings.origin.name)
 
 
 def series_options(flags: ServeFlags) -> SeriesOptions:

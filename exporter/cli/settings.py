@@ -1,11 +1,13 @@
 """From the flags and the YAML file to what the exporter is to do, and what to say about it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from exporter.cli import owners
 from exporter.cli.flags import ServeFlags, without_effect
+from exporter.cli.layers import Layers
 from exporter.config import files
 from exporter.config.configmap import ConfigMap
 from exporter.config.live import PlanOrigin
@@ -20,32 +22,31 @@ _LONGEST_FILE_PERIOD = 5.0
 class ServeSettings(NamedTuple):
     """The flags and the YAML file together, and the warnings to log about them."""
 
-    flags: ServeFlags  # with the interval that is in effect
+    flags: ServeFlags  # with the values that are in effect
     origin: PlanOrigin
     warnings: list[str]
+    enrichment: Mapping[str, str]  # false, auto or true, for the sources that the file decides
 
 
-def resolve(flags: ServeFlags, remarks: list[str], *, interval_given: bool) -> ServeSettings:
+def resolve(layers: Layers) -> ServeSettings:
     """Logs nothing, so that a mistake found later is still the only line."""
-    warnings = [*remarks, *without_effect(flags), *owners.kubernetes_warnings(flags)]
-    counters: Path | Plan | None = flags.collectors
-    interval = flags.collect_interval
-    if flags.config_file:
-        from exporter.config import yaml_file  # yaml costs memory that others need not pay
-
-        config = yaml_file.load(flags.config_file)
-        counters = counters or config.counters
-        if config.interval is not None and not interval_given:
-            interval = config.interval
-        if config.watch_groups:
-            warnings.append(
-                f"The watchGroups ({', '.join(config.watch_groups)}) have no effect: every field "
-                f"is read at the one interval, {max(interval, _SHORTEST_INTERVAL):g} s"
-            )
-    if interval < _SHORTEST_INTERVAL:
+    flags, config = layers.flags, layers.config
+    owners.check_pod_labels(flags)
+    warnings = [
+        *layers.warnings,
+        *without_effect(flags, layers.from_file),
+        *owners.kubernetes_warnings(flags),
+    ]
+    if flags.collect_interval < _SHORTEST_INTERVAL:
         warnings.append("An interval under 100 ms is too short for NVML; using 100 ms")
-    flags = replace(flags, collect_interval=max(interval, _SHORTEST_INTERVAL))
-    return ServeSettings(flags, _origin(flags, counters, warnings), warnings)
+        flags = replace(flags, collect_interval=_SHORTEST_INTERVAL)
+    if config and config.own_intervals:
+        warnings.append(
+            f"The {config.own_intervals} have no effect: every field is read at the one "
+            f"interval, {flags.collect_interval:g} s"
+        )
+    counters = flags.collectors or (config.fields if config else None)
+    return ServeSettings(flags, _origin(flags, counters, warnings), warnings, layers.enrichment)
 
 
 def _origin(flags: ServeFlags, counters: Path | Plan | None, warnings: list[str]) -> PlanOrigin:

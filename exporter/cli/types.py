@@ -19,6 +19,12 @@ def remarks(ctx: click.Context) -> list[str]:
     return kept
 
 
+def ignored_config_files(ctx: click.Context) -> list[Path]:
+    """The values of --config-file among the words that follow the end of the flags."""
+    kept: list[Path] = ctx.meta.setdefault(f"{__name__}.ignored", [])
+    return kept
+
+
 class Boolean(click.ParamType[bool]):
     """As Go writes them."""
 

@@ -41,6 +41,7 @@ def _parse(args: list[str], environment: dict[str, str]) -> dict[str, Any] | Non
         with may_be_refused():
             flags = ServeFlags(**values)
             assert all([*without_effect(flags), *owners.kubernetes_warnings(flags)])
+            owners.check_pod_labels(flags)
             serve.series_options(flags)
             owners.polled_schedulers(flags)
         return values
@@ -84,6 +85,8 @@ _LINES = [
     "--release-file= --kmsg= --sysfs= --procfs= --hpc-job-mapping-dir=",
     "-k true --web-config-file=a",
     "--debug record",
+    "--compat 4.9 --kubernetes-enable-pod-labels config validate -k",
+    "-k true --config-file a config show",
     "--help=1",
     "--version",
     "recrod",
