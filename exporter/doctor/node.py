@@ -14,7 +14,7 @@ RUN_AGAIN = "This is no fault of a GPU. Mend it, and run doctor again."
 
 # Each fault is told once, by the check of the layer where it lies.
 _FAULTS = {
-    DriverError.NO_CONTAINER_RUNTIME: ("container_runtime", "NVIDIA's runtime is not in use"),
+    DriverError.NO_CONTAINER_RUNTIME: ("container_runtime", "this container was given no driver"),
     DriverError.LIBRARY_NOT_FOUND: ("library", "NVML cannot be loaded"),
     DriverError.NO_PERMISSION: ("permissions", "the driver refuses this user"),
     DriverError.DRIVER_NOT_LOADED: ("driver", "the kernel module is not loaded"),

@@ -7,7 +7,7 @@ from exporter.fields.catalog.derived import HEALTH_STATUS
 from exporter.fields.field import MetricType, Value
 from exporter.fields.plan import CounterRow, Plan
 from exporter.metrics import derived, entities
-from exporter.metrics.entities import Entity, Level
+from exporter.metrics.entities import Entity, MigLevel
 from exporter.metrics.exposition import Family, Labels, gauge
 from exporter.metrics.labels import SeriesOptions
 from exporter.model.gpus import State
@@ -68,7 +68,7 @@ class _CounterFamilies:
                 for c in numbers
                 if c.name in options.as_in_4_9 and entities.level_of(c.field) & level
             ]
-            for level in (*Level, Level.ANY)
+            for level in (*MigLevel, MigLevel.ANY)
         }
 
         self.metrics = {c.name: Family(c.name, c.kind, c.help) for c in plan.counters}

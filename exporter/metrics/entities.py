@@ -35,7 +35,7 @@ _UUID = call("UUID")
 _OF_COMPUTE_INSTANCES = (MEMORY, BAR1, ENGINE_ACTIVE)
 
 
-class Level(Flag):
+class MigLevel(Flag):
     """The parts of a MIG GPU that a field is about."""
 
     GPU = auto()
@@ -109,24 +109,24 @@ def chosen(gpu: GpuSnapshot, devices: DeviceSelection) -> list[Entity]:
     return [Entity(gpu), *parts] if whole else parts
 
 
-def by_level(gpu: GpuSnapshot, selected: list[Entity]) -> Iterator[tuple[Entity, Level]]:
+def by_level(gpu: GpuSnapshot, selected: list[Entity]) -> Iterator[tuple[Entity, MigLevel]]:
     """Yield each entity with the fields that dcgm-exporter 4.9 serves for it."""
     parts = [entity for entity in selected if entity.instance]
     if selected:
-        yield Entity(gpu), Level.GPU if len(parts) == len(selected) else Level.ANY
+        yield Entity(gpu), MigLevel.GPU if len(parts) == len(selected) else MigLevel.ANY
     for part in parts:
         assert part.instance
-        yield part, Level.INSTANCE
+        yield part, MigLevel.INSTANCE
         for compute in part.instance.compute_ids:
-            yield part._replace(compute=compute), Level.COMPUTE
+            yield part._replace(compute=compute), MigLevel.COMPUTE
 
 
-def level_of(field: Field) -> Level:
+def level_of(field: Field) -> MigLevel:
     if field.source is Own.XID_WATCH:
-        return Level.ANY
+        return MigLevel.ANY
     if field.source in _OF_COMPUTE_INSTANCES:
-        return Level.COMPUTE
-    return Level.INSTANCE if field.per_instance else Level.GPU
+        return MigLevel.COMPUTE
+    return MigLevel.INSTANCE if field.per_instance else MigLevel.GPU
 
 
 def unmatched(snapshot: Snapshot, devices: DeviceSelection) -> Iterator[str]:
