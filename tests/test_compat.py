@@ -62,9 +62,10 @@ def places(page, name, **want):
 
 @pytest.mark.parametrize(
     ("compat", "names", "labels"),
-    [("4.8", OLD, {OLD_LABEL}), ("4.9", NEW, {NEW_LABEL})],
+    [("", OLD, {OLD_LABEL}), ("4.9", NEW, {NEW_LABEL})],
 )
 def test_the_default_is_that_of_the_chosen_release(start, node, compat, names, labels):
+    """An image that was built without the argument has the variable, but empty."""
     page = start("--simulate", node, env={"NVML_EXPORTER_COMPAT": compat}).settled()
     assert fields_of(page) == names
     assert (

@@ -82,7 +82,7 @@ def test_a10g_err_names_the_one_sick_gpu_and_keeps_it_in_the_inventory(doctor):
 def test_a10g_err_without_nvidias_runtime_says_exactly_that(doctor, variant):
     result = doctor("--simulate", variant("a10g-err", 'faults = [{kind = "no_container_runtime"}]'))
     assert result.returncode == 2
-    assert result.words.startswith("FAIL container runtime NVIDIA's runtime is not in use")
+    assert result.words.startswith("FAIL container runtime this container was given no driver")
     assert "Fix: This container was not started with NVIDIA's runtime" in result.words
     assert "`docker run --gpus all`" in result.stdout
     assert "Bottlerocket's, the container also needs the capability SYS_ADMIN" in result.words

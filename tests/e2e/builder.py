@@ -26,7 +26,7 @@ buildah push {policy} --quiet {image} docker-archive:{archive}:{image}
 def build_image(archive):
     assert (INSTALLED / "installed").exists(), "run tests/e2e/install-builder build/builder"
     # pip trusts what this machine trusts, and no limit is raised, which would need a capability.
-    options = [f"--volume={_TRUSTED}:{_TRUSTED}:ro"]
+    options = ["--build-arg=COMPAT=both", f"--volume={_TRUSTED}:{_TRUSTED}:ro"]
     for name, limit in {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}.items():
         _, hard = resource.getrlimit(limit)
         options.append(f"--ulimit={name}={hard}:{hard}")

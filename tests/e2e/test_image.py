@@ -454,4 +454,5 @@ def test_the_gpu_operators_container_needs_no_command_and_no_user(cluster, names
     spec = {"containers": [container], "volumes": volumes}
     [running] = cluster.run_pods(manifest("Pod", "operated", namespace, spec=spec)).values()
     exporter = exporter_in(cluster, running)
-    exporter.until(lambda page: page.select("DCGM_FI_PROF_GR_ENGINE_ACTIVE", **OWNER))
+    page = exporter.until(lambda page: page.select("DCGM_FI_PROF_GR_ENGINE_ACTIVE", **OWNER))
+    assert page.select("DCGM_FI_DEV_FB_USED_BYTES", **OWNER)  # It was built with COMPAT=both.
