@@ -107,6 +107,7 @@ class LivePlan:
         A label is part of every series, so each would otherwise exist for a moment without it.
         """
         labels = {row.field.source for row in plan.counters if row.kind is MetricType.LABEL}
+        labels &= {*plan.sources}
         snapshots, reading = self._collecting.snapshots, self.plan.sources
         if labels and _lacks(snapshots.value, labels):
             reading += plan.sources

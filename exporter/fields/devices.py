@@ -1,8 +1,9 @@
-"""dcgm-exporter's `-d`: which GPUs and MIG instances to serve."""
+"""dcgm-exporter's `-d`: which GPUs and MIG instances to serve. `-s` and `-p` have its form."""
 
 import re
 from dataclasses import dataclass
 
+from exporter.model.parts import Part
 from exporter.util.errors import ConfigError
 
 _SPAN = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
@@ -17,7 +18,7 @@ class DeviceSelection:
     instances: tuple[range, ...] = ()  # as DCGM numbers them: GPU x slots + position
 
     @classmethod
-    def parse(cls, text: str) -> "DeviceSelection":
+    def parse(cls, text: str, flag: str = "-d") -> "DeviceSelection":
         if text.strip() == "f":
             return cls()
         chosen: dict[str, tuple[range, ...]] = {}
@@ -28,7 +29,7 @@ class DeviceSelection:
                     raise ValueError("write f alone, or g and i at most once each, as in g:0,2-3+i")
                 chosen[letter] = tuple(map(_span, spans.split(","))) if colon else ALL
         except ValueError as error:
-            raise ConfigError(f"-d {text!r}: {error}") from error
+            raise ConfigError(f"{flag} {text!r}: {error}") from error
         return cls(chosen.get("g", ()), chosen.get("i", ()))
 
     def may_need(self, gpu: int) -> bool:
@@ -44,6 +45,13 @@ class DeviceSelection:
         if self.gpus or self.instances:
             return any(number in span for span in self.instances)
         return True
+
+    def has(self, part: Part) -> bool:
+        """For `-s` and `-p`: g chooses switches or CPUs, and i the links or cores of those."""
+        chosen = not self.gpus or any(part.number in span for span in self.gpus)
+        if part.within is None:
+            return chosen and self.whole(part.number, has_instances=False)
+        return chosen and self.instance(part.within)
 
 
 def _span(text: str) -> range:

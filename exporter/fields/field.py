@@ -7,7 +7,17 @@ from enum import StrEnum
 from typing import Any, TypeAlias
 
 from exporter.fields.bounds import Bounds
-from exporter.model.sources import ERROR, IMPLAUSIBLE, UNSUPPORTED, Answer, Failure, PerLink, Source
+from exporter.model.sources import (
+    ERROR,
+    IMPLAUSIBLE,
+    SWITCH_PARTS,
+    UNSUPPORTED,
+    Answer,
+    Failure,
+    OfPart,
+    PerLink,
+    Source,
+)
 
 Value: TypeAlias = int | float | str
 Convert: TypeAlias = Callable[[Any], Value | Failure]
@@ -46,6 +56,8 @@ class Gpus(StrEnum):
     NVLINK_FROM_HOPPER = "cards with NVLink, from Hopper"
     NVLINK_FROM_BLACKWELL = "cards with NVLink, from Blackwell"
     GRACE = "Grace superchips"
+    PROFILED = "Hopper and later; from Volta with -r"
+    NVLINK_PROFILED = "cards with NVLink, from Hopper; from Volta with -r"
 
 
 def as_is(value: Value) -> Value:
@@ -77,6 +89,9 @@ class Field:
     @property
     def coverage(self) -> str:
         """In words: which GPUs answer, and for which of their parts."""
+        if isinstance(self.source, OfPart):
+            kind = self.source.kind
+            return f"each {kind}, with -r" if kind in SWITCH_PARTS else f"each {kind}"
         if isinstance(self.source, PerLink):
             return f"{self.gpus}; per link"
         return f"{self.gpus}; per MIG instance" if self.per_instance else self.gpus

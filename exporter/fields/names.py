@@ -15,10 +15,6 @@ _UNSERVED = {
     "was removed from DCGM": r"""
         (MEM_COPY|GPU)_UTIL_SAMPLES (GRAPHICS|COMPUTE)_PIDS NVSWITCH_(LATENCY|BANDWIDTH)_\w+_P\d\d
     """,
-    "is about an NVSwitch, which NVML does not read": r"NVSWITCH_\w+ SXID_(NON_)?FATAL_ERROR",
-    "is about the CPU, which NVML does not read": r"""
-        CPU_(UTIL|CLOCK|TEMP|POWER)_\w+ CPU_(VENDOR|MODEL) (SYSIO|MODULE)_POWER_(UTIL_CURRENT|WATTS)
-    """,
     "is about a ConnectX adapter, which NVML does not read": r"CONNECTX_\w+",
     "is about the guests of a vGPU host, which are not read": r"""
         VGPU_(SUPPORTED|CREATABLE|INSTANCE|VM|TYPE|ENC|FBC|LICENSE_INSTANCE)_\w+

@@ -12,7 +12,7 @@ from exporter.fields import names
 from exporter.fields.catalog import BY_NAME, derived
 from exporter.fields.field import MIB, Field, MetricType
 from exporter.fields.rows import MAX_ROWS, Row, read_rows
-from exporter.model.sources import Source
+from exporter.model.sources import OfPart, PartKind, Source
 from exporter.util.errors import ConfigError
 
 MAX_FILE_SIZE = MIB
@@ -77,7 +77,17 @@ class Plan:
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        return tuple(dict.fromkeys(counter.field.source for counter in self.counters))
+        """What to ask NVML for."""
+        every = dict.fromkeys(counter.field.source for counter in self.counters)
+        return tuple(source for source in every if not isinstance(source, OfPart))
+
+    def rows_of(self, *kinds: PartKind) -> list[CounterRow]:
+        """Return the rows about these parts of the node."""
+        return [
+            row
+            for row in self.counters
+            if isinstance(row.field.source, OfPart) and row.field.source.kind in kinds
+        ]
 
     def complaints(self) -> Iterator[str]:
         """Yield why each row is skipped. Mistakes come first, since only some rows are logged."""

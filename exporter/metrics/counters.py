@@ -17,6 +17,7 @@ from exporter.model.sources import (
     ENGINE_ACTIVE,
     STALE,
     Failure,
+    OfPart,
     Own,
     PerLink,
     Reason,
@@ -54,8 +55,9 @@ class _CounterFamilies:
             snapshot.hpc_jobs,
             options,
         )
-        self._of_links = [c for c in plan.counters if isinstance(c.field.source, PerLink)]
-        rest = [c for c in plan.counters if not isinstance(c.field.source, PerLink)]
+        rows = [c for c in plan.counters if not isinstance(c.field.source, OfPart)]
+        self._of_links = [c for c in rows if isinstance(c.field.source, PerLink)]
+        rest = [c for c in rows if not isinstance(c.field.source, PerLink)]
         self._label_rows = [c for c in rest if c.kind is MetricType.LABEL]
         self._label_names = frozenset(row.name for row in self._label_rows)
         numbers = [c for c in rest if c.kind is not MetricType.LABEL]
@@ -71,7 +73,7 @@ class _CounterFamilies:
             for level in (*MigLevel, MigLevel.ANY)
         }
 
-        self.metrics = {c.name: Family(c.name, c.kind, c.help) for c in plan.counters}
+        self.metrics = {c.name: Family(c.name, c.kind, c.help) for c in rows}
         self.unavailable = gauge(
             "nvml_gpu_field_unavailable", "1 for each requested field with no value."
         )
@@ -122,7 +124,11 @@ class _CounterFamilies:
         self, entity: Entity, row: CounterRow, lack: Failure, fixed: Labels
     ) -> Value | Failure:
         wanted = self._options.estimate_engine_active and row.field.source == ENGINE_ACTIVE
-        if not wanted or lack.reason is not Reason.NOT_SUPPORTED or entity.instance:
+        if (
+            not wanted
+            or not (lack.is_engines or lack.reason is Reason.NOT_SUPPORTED)
+            or entity.instance
+        ):
             return lack
         if not isinstance(value := _ESTIMATE.value(entity.answer(_ESTIMATE)), Failure):
             self.estimated.add(fixed, 1, field=row.name)

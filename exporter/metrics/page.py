@@ -4,8 +4,8 @@ import platform
 from collections.abc import Iterator
 
 from exporter import __version__
-from exporter.fields.plan import Plan
-from exporter.metrics import counters, gpus, info, workloads
+from exporter.fields.plan import Plan, Skip
+from exporter.metrics import counters, gpus, info, parts, workloads
 from exporter.metrics.exposition import Family, Labels, counter, gauge
 from exporter.metrics.labels import SeriesOptions
 from exporter.model.snapshot import Snapshot
@@ -16,6 +16,7 @@ _PYTHON = platform.python_version()
 
 def families(plan: Plan, snapshot: Snapshot, options: SeriesOptions) -> Iterator[Family]:
     yield from counters.families(plan, snapshot, options)
+    yield from parts.families(plan, snapshot, options.labels.host)
     yield from gpus.state_families(snapshot, options.labels)
     yield info.family(snapshot, options.labels)
     yield from gpus.health_families(snapshot, options.labels)
@@ -38,6 +39,8 @@ def _own_families(
     skipped = gauge("nvml_exporter_counter_skipped", "1 for each counters row that is not used.")
     for row in plan.skipped[:MAX_SKIPPED_SERIES]:
         skipped.add(host, 1, field=row.name, reason=row.reason)
+    for unread in parts.without_source(plan, snapshot):
+        skipped.add(host, 1, field=unread.name, reason=Skip.NOT_IN_NVML)
     yield skipped
 
     up = gauge("nvml_exporter_source_up", "1 while this outside source answers.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from exporter.model.gpus import DriverFault, Identity, Status
+from exporter.model.parts import PartsReading
 from exporter.model.readings import NO_VITALS, MigInstance, Reading, Vitals
 from exporter.model.sources import Answers
 from exporter.model.verdicts import JournalEntry, Level, Verdict
@@ -159,6 +160,8 @@ class Snapshot:
     state_inode: int | None = None  # of that directory, while this exporter has its lock
     boot_id: str | None = None  # known only with a state directory
 
+    switches: PartsReading | None = None  # None without a host engine
+    cpus: PartsReading | None = None  # None unless they are Grace's
     workloads: WorkloadReport = field(default_factory=WorkloadReport)
     hpc_jobs: Jobs = field(default_factory=dict)
     offered: Offered | None = None  # None unless the kubelet says
@@ -182,7 +185,13 @@ class Snapshot:
         The collector withdraws them too. This keeps stale values out even if it is late.
         """
         expired = {gpu.identity.key for gpu in self.gpus if now >= gpu.expires}
-        if not expired:
+        switches, cpus = (parts and parts.at(now) for parts in (self.switches, self.cpus))
+        if not expired and switches is self.switches and cpus is self.cpus:
             return self
-        gpus = tuple(gpu.at(now) for gpu in self.gpus)
-        return replace(self, gpus=gpus, workloads=self.workloads.unmeasured(expired))
+        return replace(
+            self,
+            gpus=tuple(gpu.at(now) for gpu in self.gpus),
+            switches=switches,
+            cpus=cpus,
+            workloads=self.workloads.unmeasured(expired),
+        )

@@ -84,7 +84,28 @@ class Own(Enum):
     TRANSCRIPT = "transcript"  # every answer of the library so far, for `record`
 
 
-Source: TypeAlias = Call | FieldValue | Rate | Gpm | PerLink | Own
+class PartKind(StrEnum):
+    """What a node has beside its GPUs. NVML knows none of these."""
+
+    SWITCH = "NVSwitch"
+    SWITCH_LINK = "link of an NVSwitch"
+    CPU = "Grace CPU"
+    CORE = "core of a Grace CPU"
+
+
+SWITCH_PARTS = (PartKind.SWITCH, PartKind.SWITCH_LINK)
+CPU_PARTS = (PartKind.CPU, PartKind.CORE)
+
+
+@dataclass(frozen=True, eq=False)
+class OfPart(metaclass=Interned):
+    """A field of a switch or a CPU, by DCGM's number for it. No worker is asked for one."""
+
+    kind: PartKind
+    id: int
+
+
+Source: TypeAlias = Call | FieldValue | Rate | Gpm | PerLink | Own | OfPart
 
 
 def call(function: str, *args: str | int) -> Call:
@@ -137,6 +158,7 @@ class Reason(StrEnum):
 
 
 _TOO_OLD, _OUT_OF_BOUNDS = -1, -2  # NVML has no such codes
+_OF_THE_ENGINE = {reason: -10 - place for place, reason in enumerate(Reason)}
 OUT_OF_RESOURCES = (Code.MEMORY, Code.INSUFFICIENT_RESOURCES)  # of the calling process or the host
 _REASONS: dict[int, Reason] = {
     Code.NOT_SUPPORTED: Reason.NOT_SUPPORTED,
@@ -147,6 +169,7 @@ _REASONS: dict[int, Reason] = {
     Code.OPERATING_SYSTEM: Reason.NO_PERMISSION,
     Code.NO_DATA: Reason.PENDING,
     Code.NOT_READY: Reason.PENDING,
+    **{code: reason for reason, code in _OF_THE_ENGINE.items()},
     _TOO_OLD: Reason.STALE,
     _OUT_OF_BOUNDS: Reason.IMPLAUSIBLE,
 }
@@ -162,6 +185,11 @@ class Failure(NamedTuple):
     def reason(self) -> Reason:
         return _REASONS.get(self.code, Reason.ERROR)
 
+    @property
+    def is_engines(self) -> bool:
+        """Whether it is the DCGM host engine's, which is asked only where NVML has no answer."""
+        return self.code in _OF_THE_ENGINE.values()
+
     def __str__(self) -> str:
         if self.code == _OUT_OF_BOUNDS:
             return "a value that cannot be true"
@@ -175,11 +203,20 @@ PENDING = Failure(Code.NO_DATA.value)
 ERROR = Failure(Code.UNKNOWN.value)
 STALE = Failure(_TOO_OLD)
 IMPLAUSIBLE = Failure(_OUT_OF_BOUNDS)  # the GPU did answer, with a value that cannot be true
+FROM_ENGINE = {reason: Failure(code) for reason, code in _OF_THE_ENGINE.items()}
 NO_BINDING = Failure(Code.FUNCTION_NOT_FOUND.value)
 
 # A Failure, or what NVML gave in plain Python: a number, text, a list, or a dict for a struct.
 Answer: TypeAlias = Any
 Answers: TypeAlias = Mapping[Source, Answer]
+
+
+def is_unprofiled(answer: Answer) -> bool:
+    """Whether this answer to a `Gpm` source says that nothing reads the GPU's counters."""
+    if not isinstance(answer, Failure):
+        return False
+    return answer.is_engines or answer.reason in (Reason.NOT_SUPPORTED, Reason.NO_PERMISSION)
+
 
 # The core readings, which decide whether a GPU is `degraded`.
 TEMPERATURE = call("Temperature", "TEMPERATURE_GPU")

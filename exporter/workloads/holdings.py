@@ -17,7 +17,7 @@ from exporter.model.sources import (
     Answers,
     Failure,
     Own,
-    Reason,
+    is_unprofiled,
 )
 from exporter.model.workloads import Allocation, Holding, Slot, Workload, total
 from exporter.workloads.process_info import NOMAD_CONTAINER
@@ -45,12 +45,7 @@ def _known(answers: Answers, source: Answer) -> Answer:
 
 
 def _idle(answers: Answers) -> bool | None:
-    engine = answers.get(ENGINE_ACTIVE, PENDING)
-    has_no_gpm = isinstance(engine, Failure) and engine.reason in (
-        Reason.NOT_SUPPORTED,
-        Reason.NO_PERMISSION,
-    )
-    row = _BUSIEST if has_no_gpm else _ENGINE
+    row = _BUSIEST if is_unprofiled(answers.get(ENGINE_ACTIVE, PENDING)) else _ENGINE
     percent = answers.get(row.source, PENDING)
     return None if isinstance(row.value(percent), Failure) else percent < IDLE_BELOW_PERCENT
 

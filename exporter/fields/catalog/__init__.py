@@ -10,11 +10,13 @@ from exporter.fields.catalog import (
     derived,
     errors,
     fabric,
+    grace,
     identity,
     memory,
     nvlink,
     pcie,
     power,
+    switches,
 )
 from exporter.fields.field import Field
 from exporter.model.sources import BUSIEST_SAMPLE, PROCESSES, FieldValue, Own, Source
@@ -29,6 +31,8 @@ TOPICS = {
     "PCIe": pcie.FIELDS,
     "NVLink": nvlink.FIELDS,
     "Fabric, rack and chip-to-chip links": fabric.FIELDS,
+    "NVSwitches": switches.FIELDS,
+    "Grace CPUs": grace.FIELDS,
     "Worked out by the exporter": derived.FIELDS,
 }
 FIELDS = tuple(field for fields in TOPICS.values() for field in fields)
