@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from exporter.collect.loop import CollectLoop
 from exporter.config.live import LivePlan, PlanOrigin
+from exporter.dcgm.engine import Engine
 from exporter.fields.plan import Plan
 from exporter.host.usage import UsageMeter
 from exporter.model.gpus import DriverError, Identity
@@ -55,6 +56,7 @@ class Exporter:
         web: Latest[WebStatus],
         written_to: Latest[Mapping[str, bool]],
         *,
+        engine: Engine | None,
         dropped_lines: Callable[[], int],
         reload_patience: float,
         exit_on_driver_error: float,
@@ -67,10 +69,12 @@ class Exporter:
         self._never_up = optional_sources
         self._collecting, self._origin, self._owners = collecting, origin, owners
         self._web, self._written_to, self._dropped_lines = web, written_to, dropped_lines
-        self._exit_on_driver_error = exit_on_driver_error
+        self._engine, self._exit_on_driver_error = engine, exit_on_driver_error
         self._live = LivePlan(origin, collecting, reload_patience, self._publish)
         self._usage: Usage | None = None
         self._owners_guard = Guard("Matching workloads to GPUs")
+        self._engine_guard = Guard("Joining the values of the engine")
+        self._readings = Latest(collecting.snapshots.value)  # NVML's and the engine's
         self._snapshots = Latest(collecting.snapshots.value)
         self._stop = asyncio.Event()
         self._status = 0
@@ -118,8 +122,10 @@ class Exporter:
         yield partial(self._follow, self._written_to)
         yield self._live.run
         yield self._measure_usage
+        if self._engine:
+            yield partial(self._engine.run, self._collecting.snapshots, self.plan, self._publish)
         if tracker := self._owners.tracker:
-            yield partial(tracker.run, self._collecting.snapshots, self._publish)
+            yield partial(tracker.run, self._readings, self._publish)
         if hpc_jobs := self._owners.hpc_jobs:
             yield partial(hpc_jobs.run, self._publish)
         if self._exit_on_driver_error:
@@ -128,6 +134,10 @@ class Exporter:
     def _publish(self) -> None:
         """Join what every part knows now. Each part calls this when it has changed."""
         collected = self._collecting.snapshots.value
+        if self._engine:
+            with self._engine_guard:
+                collected = self._engine.join(collected)
+        self._readings.publish(collected)
         snapshot = replace(
             collected,
             ready=collected.ready and self._live.known,

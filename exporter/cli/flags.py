@@ -159,6 +159,13 @@ class ServeFlags(JudgeFlags):
         "-d", env="_DEVICES_STR", default="f", metavar="f|g[:LIST][+i[:LIST]]",
         text="What to serve: f for MIG instances where there are any and else the GPU, "
              "g for whole GPUs, i for instances.")
+    remote_hostengine_info: str | None = _flag(
+        "-r", env="DCGM_REMOTE_HOSTENGINE_INFO", metavar="HOST[:PORT]|unix:///PATH",
+        text="A DCGM host engine on this node, for profiling fields before Hopper and NVSwitches.")
+    switch_devices: str = _flag(
+        "-s", env="_OTHER_DEVICES_STR", default="f", metavar="f|g[:LIST][+i[:LIST]]",
+        needs="remote_hostengine_info",
+        text="Which NVSwitches to serve: f for all, g for switches, i for their links.")
     use_old_namespace: bool = _flag(
         "-o", env="_USE_OLD_NAMESPACE", **SWITCH, text="Use the label names of version 1.")
     replace_blanks_in_model_name: bool = _flag(
@@ -261,11 +268,6 @@ class ServeFlags(JudgeFlags):
     kubernetes_gpu_id_type: str = _unused(
         env="_KUBERNETES_GPU_ID_TYPE", type=click.Choice(["uid", "device-name"]), default="uid",
         why="every form of device id is recognised by its shape")
-    remote_hostengine_info: str | None = _unused(
-        "-r", env="DCGM_REMOTE_HOSTENGINE_INFO",
-        why="no host engine is used; the GPUs served are this machine's")
-    switch_devices: str = _unused(
-        "-s", env="_OTHER_DEVICES_STR", default="f", why="NVML does not report on NVSwitches")
     cpu_devices: str = _unused(
         "-p", env="_CPU_DEVICES_STR", default="f", why="NVML does not report on CPUs")
     health_require_gpus: bool = _unused(
@@ -354,7 +356,7 @@ def without_effect(flags: ServeFlags, keys: Mapping[str, str] | None = None) -> 
         setting = (keys or {}).get(name) or f"{long_name(name)} ({row['envvar']})"
         if row.get("hidden"):
             idle.setdefault(f": {row['help']}", []).append(setting)
-        elif row["needs"] and getattr(flags, row["needs"]) in (False, "off"):
+        elif row["needs"] and getattr(flags, row["needs"]) in (False, None, "off"):
             idle.setdefault(f" without {long_name(row['needs'])}", []).append(setting)
     for why, settings in idle.items():
         yield f"{', '.join(settings)} {'have' if settings[1:] else 'has'} no effect{why}"

@@ -21,6 +21,7 @@ from exporter.workers.pool import WorkerPool
 from exporter.workers.protocol import LibraryChoice
 
 if TYPE_CHECKING:
+    from exporter.simulator.live_node import LiveNode
     from exporter.simulator.machine import SimulatedOwners
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class NodeAccess:
     machine: Machine
     owners: "SimulatedOwners | None" = None
     policy: Policy = field(default_factory=Policy)
+    live: "LiveNode | None" = None
 
     @property
     def is_barred_from_default_state(self) -> bool:
@@ -106,4 +108,4 @@ def choose(flags: DriverFlags, *, transcribe: bool = False) -> NodeAccess:
     live = LiveNode(flags.simulate, epoch=time.monotonic(), logs=True)
     choice = choice._replace(node=str(live.path), epoch=live.epoch)
     simulated = SimulatedMachine(live, flags.sysfs, procfs)
-    return NodeAccess(flags, choice, simulated, SimulatedOwners(live), policy)
+    return NodeAccess(flags, choice, simulated, SimulatedOwners(live), policy, live)

@@ -8,7 +8,7 @@ from functools import partial
 
 from exporter import __version__
 from exporter.app import Exporter, Output
-from exporter.cli import enrichment, logs, node, owners
+from exporter.cli import engine, enrichment, logs, node, owners
 from exporter.cli.flags import ServeFlags
 from exporter.cli.settings import ServeSettings
 from exporter.conditions.dry_run import DryRunNode
@@ -35,6 +35,8 @@ def serve(settings: ServeSettings) -> int:
     queued = logs.configure_queued(flags.log_format, debug=flags.debug)
     access, options = node.choose(flags), series_options(flags)
     owner_sources = owners.from_flags(flags, access)
+    host_engine = engine.choose(flags.remote_hostengine_info, access)
+    client = host_engine and engine.client(flags, host_engine.address)
     with Server(_web_options(flags)) as server:
         fields = f"{len(origin.plan.counters)} fields" if origin.plan else "fields"
         log.info("nvml-exporter %s: %s from %s", __version__, fields, origin.name)
@@ -49,6 +51,7 @@ def serve(settings: ServeSettings) -> int:
             owner_sources,
             server.status,
             written_to,
+            engine=client,
             dropped_lines=lambda: queued.dropped if queued else 0,
             reload_patience=2 * flags.read_timeout,
             exit_on_driver_error=flags.exit_on_driver_error,
@@ -58,6 +61,8 @@ def serve(settings: ServeSettings) -> int:
         if directory := node.state_dir(flags):
             outputs.append(partial(local.serve, directory=directory, options=options))
         outputs += _node_writers(flags, written_to)
+        if host_engine and (stand_in := host_engine.stand_in):
+            outputs.append(lambda _: stand_in())
         gc.freeze()  # what is loaded by now stays, so no collection need visit it again
         return asyncio.run(exporter.run(outputs))
 

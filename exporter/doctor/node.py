@@ -11,6 +11,7 @@ from exporter.model.snapshot import Snapshot
 from exporter.model.verdicts import Action, Level
 
 RUN_AGAIN = "This is no fault of a GPU. Mend it, and run doctor again."
+ENGINE_FIX = "No GPU is at fault, and only its own fields are absent. See docs/profiling.md."
 
 # Each fault is told once, by the check of the layer where it lies.
 _FAULTS = {
@@ -123,6 +124,16 @@ def _state(seen: Observation) -> Finding | None:
     return Finding("state", Level.PASS, "what the exporter remembers was read")
 
 
+def _engine(seen: Observation) -> Finding | None:
+    """As a running exporter reports it."""
+    if (up := seen.snapshot.sources.get("dcgm")) is None:
+        return None
+    if up:
+        return Finding("dcgm", Level.PASS, "the host engine answers")
+    message = "the host engine cannot be used; the exporter's log says why"
+    return Finding("dcgm", Level.WARN, message, "unusable", ENGINE_FIX)
+
+
 def _gpu_count(seen: Observation) -> Finding | None:
     counts = seen.snapshot.counts
     if "nvml" not in counts:
@@ -143,6 +154,7 @@ _CHECKS = {
     "driver": _driver,
     "kernel_log": _kernel_log,
     "state": _state,
+    "dcgm": _engine,
     "gpu_count": _gpu_count,
 }
 _OF_THIS_MACHINE = ("container_runtime", "library", "device_files", "permissions")

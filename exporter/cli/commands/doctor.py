@@ -19,6 +19,7 @@ from exporter.util.errors import ConfigError
 _NPD_LINE = 80  # node-problem-detector cuts a message there
 _SOCKET = "pod_resources_kubelet_socket"
 _NAMES = "nvidia_resource_names"
+_ENGINE = "remote_hostengine_info"
 _OPTIONS = [
     click.Option(
         ["--json", "as_json"], is_flag=True, help="Print JSON, with an inventory of the GPUs."
@@ -38,7 +39,7 @@ _OPTIONS = [
         help="Require the kubelet, which is otherwise asked only if its socket exists.",
         **SWITCH,
     ),
-    *(option for option in options(ServeFlags) if option.name in (_SOCKET, _NAMES)),
+    *(option for option in options(ServeFlags) if option.name in (_SOCKET, _NAMES, _ENGINE)),
     *options(JudgeFlags),
 ]
 
@@ -90,13 +91,15 @@ def _ask(exporter: remote.Remote) -> tuple[Snapshot, list[Finding], bool, Unknow
 def _look(context: click.Context, values: dict[str, Any]) -> tuple[Snapshot, list[Finding], bool]:
     from exporter.cli.examine import examine  # --from would wait for these imports in vain
 
-    socket_path, names, kubernetes = map(values.pop, (_SOCKET, _NAMES, "kubernetes"))
+    own = (_SOCKET, _NAMES, _ENGINE, "kubernetes")
+    socket_path, names, engine, kubernetes = map(values.pop, own)
     flags = JudgeFlags(**values)
     simulated = flags.simulate is not None
     # This machine's kubelet is no business of a simulated node, unless it is asked for.
     named = context.get_parameter_source(_SOCKET) is not click.ParameterSource.DEFAULT
     asked = kubernetes or ((named or not simulated) and os.path.lexists(socket_path))
-    return *examine(flags, socket_path if asked else None, names, kubernetes=kubernetes), simulated
+    seen = examine(flags, socket_path if asked else None, names, engine, kubernetes=kubernetes)
+    return *seen, simulated
 
 
 def _print(text: str) -> None:

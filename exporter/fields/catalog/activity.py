@@ -37,7 +37,7 @@ FIELDS = (
           call("DecoderUtilization"), 0, "Video decoder use"),
 
     *on(
-        Gpus.FROM_HOPPER,
+        Gpus.PROFILED,
         _share("PROF_GR_ENGINE_ACTIVE PROF_GR_ENGINE_UTIL_RATIO dcgm_fi_prof_gr_engine_active",
                "GRAPHICS_UTIL", "Share of time with any work on the GPU"),
         _share("PROF_SM_ACTIVE PROF_SM_UTIL_RATIO dcgm_fi_prof_sm_active",
@@ -71,6 +71,9 @@ FIELDS = (
             )
             for n in range(count)
         ),
+    ),
+    *on(
+        Gpus.FROM_HOPPER,
         *(
             Field(f"PROF_{place}MEM_CACHE_{outcome}{suffix}",
                   Gpm(f"GPM_METRIC_{place}MEM_CACHE_{outcome}"),

@@ -36,7 +36,8 @@ def _profiled(way: str, text: str) -> Iterator[Field]:
         metric = Gpm(f"GPM_METRIC_NVLINK_{links}_{way}_PER_SEC")
         source = PerLink(metric) if "{link}" in links else metric
         help_text = f"Traffic {text} on {where}, in bytes a second."
-        return Field(spellings, source, help_text, units.mib_to_bytes, bounds=_TRAFFIC)
+        gpus = Gpus.NVLINK_PROFILED if source is metric else Gpus.NVLINK_FROM_HOPPER
+        return Field(spellings, source, help_text, units.mib_to_bytes, gpus=gpus, bounds=_TRAFFIC)
 
     name = f"PROF_NVLINK_{way}_BYTES"
     yield row(f"{name} {name}_PER_SECOND", "TOTAL", "all NVLinks")
@@ -94,7 +95,8 @@ FIELDS = (
         *_payload("DEV_NVLINK_TX", "sent", "TX"),
         *_payload("DEV_NVLINK_RX", "received", "RX"),
     ),
-    *on(Gpus.NVLINK_FROM_HOPPER, *_profiled("TX", "sent"), *_profiled("RX", "received")),
+    *_profiled("TX", "sent"),
+    *_profiled("RX", "received"),
 
     *on(
         Gpus.NVLINK_TO_HOPPER,

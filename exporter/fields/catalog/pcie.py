@@ -35,7 +35,7 @@ FIELDS = (
               f"dcgm_fi_prof_pcie_{way.lower()}_bytes",
               Gpm(f"GPM_METRIC_PCIE_{way}_PER_SEC"),
               f"PCIe traffic {text} the GPU, in bytes a second.", units.mib_to_bytes,
-              gpus=Gpus.FROM_HOPPER, bounds=bounds.PCIE_BYTES_A_SECOND)
+              gpus=Gpus.PROFILED, bounds=bounds.PCIE_BYTES_A_SECOND)
         for way, text in _WAYS.items()
     ),
     *(

@@ -1,0 +1,44 @@
+"""Where `-r` says that the host engine listens."""
+
+import socket
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from exporter.util.errors import ConfigError
+
+_PORT = 5555
+
+
+class Address(NamedTuple):
+    """A host and a port, or without a port the path of a Unix socket."""
+
+    host: str
+    port: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        text = text.strip()
+        if (path := text.removeprefix("unix://")).startswith("/"):
+            return cls(path)
+        try:
+            url = urlsplit(text if "://" in text else f"tcp://{text}")
+            if url.scheme == "tcp" and url.hostname and not url.path.strip("/"):
+                url.hostname.encode("idna")  # as connecting would
+                return cls(url.hostname, url.port or _PORT)
+        except ValueError:
+            pass
+        raise ConfigError(f"-r {text!r}: write HOST, HOST:PORT, [IPV6]:PORT or unix:///PATH")
+
+    def __str__(self) -> str:
+        if self.port is None:
+            return self.host.replace("\0", "@")
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def connect(self, seconds: float) -> socket.socket:
+        """This blocks, and a name's lookup or a dead mount can outlast `seconds`."""
+        if self.port is not None:
+            return socket.create_connection((self.host, self.port), seconds)
+        with socket.socket(socket.AF_UNIX) as local:
+            local.settimeout(seconds)
+            local.connect(self.host)
+            return local.dup()

@@ -1,0 +1,155 @@
+"""Keep one want watched: connect, poll, and after any trouble start again."""
+
+import asyncio
+import itertools
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from exporter.dcgm import client
+from exporter.dcgm.address import Address
+from exporter.dcgm.wants import Layout, Subject, Want
+from exporter.dcgm.wire import EngineError, Record
+from exporter.model.sources import FROM_ENGINE, Answer, Failure, Reason
+from exporter.util.backoff import Backoff
+
+_LONGEST_POLL_SECONDS = 10.0
+_LONGEST_RETRY_SECONDS = 30.0
+_POLLS_BETWEEN_SURVEYS = 6  # A link can go down, and the engine can learn late of a MIG change.
+_STOPPED = "its values have stopped changing their time"
+
+_PENDING, _STALE = FROM_ENGINE[Reason.PENDING], FROM_ENGINE[Reason.STALE]
+_UNSUPPORTED, _ERROR = FROM_ENGINE[Reason.NOT_SUPPORTED], FROM_ENGINE[Reason.ERROR]
+
+
+class EngineSettings(NamedTuple):
+    """Where the engine is, and the time limits in seconds."""
+
+    address: Address
+    interval: float
+    read_timeout: float  # for one reply
+    init_timeout: float  # for a new watch's first values
+
+    @property
+    def max_age(self) -> float:
+        """The same as for a value from NVML."""
+        return 2 * self.interval + self.read_timeout
+
+    @property
+    def poll(self) -> float:
+        return min(self.interval, _LONGEST_POLL_SECONDS)
+
+
+class _Sample(NamedTuple):
+    """A field's latest answer."""
+
+    answer: Answer
+    stamp: float = 0.0  # the engine's
+    expires: float = math.inf  # on the monotonic clock
+
+
+class Watch:
+    """Owns the latest samples of one want. They outlast a change of the want, until they expire."""
+
+    def __init__(self, settings: EngineSettings, changed: Callable[[], None]) -> None:
+        self._settings, self._changed = settings, changed
+        self._samples: dict[Subject, dict[int, _Sample]] = {}
+        self._layout: Layout | None = None  # None until the present want has samples
+        self.lack: Failure | None = _PENDING  # why there are no samples
+        self.problem: str | None = None
+        self.expires = math.inf  # when it is time to doubt that it is still polled
+        self.version = ""
+
+    @property
+    def subjects(self) -> list[Subject]:
+        return list(self._samples)
+
+    def answer(self, subject: Subject, field: int, now: float) -> Answer:
+        if sample := self._latest(subject, field):
+            return sample.answer if now < sample.expires else _STALE
+        if self.lack or not self._layout:
+            return self.lack or _PENDING
+        return _ERROR if subject in self._layout.unknown else _UNSUPPORTED
+
+    async def run(self, want: Want) -> None:
+        self._layout = None
+        backoff = Backoff(min(1.0, self._settings.interval), _LONGEST_RETRY_SECONDS)
+        while True:
+            try:
+                await self._follow(want, backoff)
+            except EngineError as error:
+                self._samples, self.lack, self.problem = {}, FROM_ENGINE[error.reason], str(error)
+                self.expires = math.inf
+                self._changed()
+                await asyncio.sleep(backoff.take())
+
+    async def _follow(self, want: Want, backoff: Backoff) -> None:
+        """Poll until the engine's layout changes."""
+        settings = self._settings
+        async with client.connect(settings.address, settings.read_timeout) as engine:
+            self.version, layout = engine.version_text, await want.find(engine)
+            groups = [group for group in layout.groups if group.subjects and group.fields]
+            for subjects, fields in groups:
+                await engine.watch([*subjects], fields, settings.interval, settings.init_timeout)
+            for polls in itertools.count(1):
+                found = [await engine.values([*group.subjects], group.fields) for group in groups]
+                self._take(layout, [record for records in found for record in records])
+                await asyncio.sleep(settings.poll)
+                # With nothing to poll, the survey is what shows that the engine is still there.
+                if polls % _POLLS_BETWEEN_SURVEYS == 0 or not groups:
+                    if await want.find(engine) != layout:
+                        return
+                    if self._has_stopped():  # A new watch may start it again.
+                        raise EngineError(_STOPPED, Reason.STALE)
+                    backoff.reset()
+
+    def _take(self, layout: Layout, records: list[Record]) -> None:
+        by_key = {(record.entity, record.field): record for record in records}
+        self._samples = {
+            subject: {
+                field: self._sample(by_key.get((entity, field)), self._latest(subject, field))
+                for field in group.fields
+            }
+            for group in layout.groups
+            for entity, subject in group.subjects.items()
+        }
+        self._layout, self.lack = layout, None
+        self.expires = time.monotonic() + self._settings.max_age
+        self.problem = self._judge(layout)
+        self._changed()
+
+    def _latest(self, subject: Subject, field: int) -> _Sample | None:
+        return self._samples.get(subject, {}).get(field)
+
+    def _sample(self, record: Record | None, earlier: _Sample | None) -> _Sample:
+        """The engine goes on giving a value after it has stopped measuring, so each is aged."""
+        if record is None or isinstance(record.answer, Failure | str):
+            return _Sample(record.answer if record else _ERROR)
+        if earlier and earlier.stamp == record.time:
+            return earlier
+        age = max(0.0, time.time() - record.time)
+        if earlier and earlier.stamp:  # It has moved, so it is fresh even if the clock was set.
+            age = min(age, self._settings.interval)
+        return _Sample(record.answer, record.time, time.monotonic() - age + self._settings.max_age)
+
+    def _answers(self) -> list[Answer]:
+        now = time.monotonic()
+        return [self.answer(s, f, now) for s, fields in self._samples.items() for f in fields]
+
+    def _has_stopped(self) -> bool:
+        numbers = [
+            each for each in self._answers() if isinstance(each, int | float) or each is _STALE
+        ]
+        return bool(numbers) and all(each is _STALE for each in numbers)
+
+    def _judge(self, layout: Layout) -> str | None:
+        """Return what is wrong with an engine that answers."""
+        if layout.unknown:
+            return f"it does not know {layout.unknown[0]}"
+        if self._has_stopped():
+            return _STOPPED
+        offered = [answer for answer in self._answers() if answer is not _UNSUPPORTED]
+        if offered and all(isinstance(answer, Failure) for answer in offered):
+            return "it has no values, as when it is paused"
+        return None
