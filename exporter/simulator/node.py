@@ -13,6 +13,7 @@ from typing import Any
 from exporter.model.gpus import nvml_spelling
 from exporter.model.workloads import Workload
 from exporter.simulator.answers import Table, check_load, parse_table
+from exporter.simulator.engine_table import SimulatedEngine, parse_engine
 from exporter.simulator.faults import Fault, parse_fault
 from exporter.simulator.mig import PARENT, MigDevice, mig_devices
 from exporter.util.errors import ConfigError
@@ -71,6 +72,7 @@ class SimulatedNode:
     gpus: tuple[SimulatedGpu, ...]
     faults: tuple[Fault, ...]
     answers: Table  # to the calls that take no GPU
+    engine: SimulatedEngine | None = None
     container: bool = False
     boot_seconds: float = 0.0
     others_on_bus: tuple[str, ...] = ()  # GPUs that were not given to this container
@@ -141,6 +143,7 @@ def _node(
     gpus: tuple[dict[str, Any], ...] = (),
     faults: tuple[dict[str, Any], ...] = (),
     answers: dict[str, Any] | None = None,
+    engine: dict[str, Any] | None = None,
     load: float | str = 0.0,
     container: bool = False,
     boot_seconds: float = 0.0,
@@ -156,6 +159,7 @@ def _node(
         gpus=tuple(_gpu(cards, load, place, **gpu) for place, gpu in enumerate(gpus)),
         faults=tuple(parse_fault(fault, len(gpus)) for fault in faults),
         answers=parse_table(_system_answers(driver) | (answers or {})),
+        engine=None if engine is None else parse_engine(len(gpus), **engine),
         container=container,
         boot_seconds=float(boot_seconds),
         others_on_bus=tuple(map(_address, others_on_bus)),
