@@ -9,6 +9,8 @@ from collections import defaultdict
 import pytest
 import tomli_w
 
+from exporter.fields.catalog import BY_NAME as CATALOG
+from exporter.model.sources import OfPart
 from tests.dcgm_sources import BY_NAME, ROWS, SEVERAL_SERIES, TEXT, XID, AnsweringNode, names_in
 from tests.harness import replace_file, run
 
@@ -17,7 +19,9 @@ TEMP = "DCGM_FI_DEV_GPU_TEMP"
 
 @pytest.fixture(scope="module")
 def names():
-    return names_in(run("fields", check=True).stdout)
+    """Those that NVML supplies."""
+    listed = names_in(run("fields", check=True).stdout)
+    return [name for name in listed if not isinstance(CATALOG[name].source, OfPart)]
 
 
 @pytest.fixture(scope="module")

@@ -20,12 +20,12 @@ def test_check_says_what_each_row_serves_and_passes_rows_that_are_no_mistake(cou
     assert (result.returncode, result.stderr) == (0, "")
     assert verdicts(result) == [
         (1, "served", TEMP, "on every GPU"),
-        (2, "skipped", rows[1], "is about the CPU, which NVML does not read"),
-        (3, "served", rows[2], "on Hopper and later; per MIG instance"),
+        (2, "served", rows[1], "on each core of a Grace CPU"),
+        (3, "served", rows[2], "on Hopper and later, or Volta and later with -r; per MIG instance"),
         (4, "skipped", TEMP, "is already on line 1"),
         (5, "served", "DCGM_FI_DEV_SERIAL", "as a label, on data-centre cards"),
     ]
-    assert result.stdout.endswith("3 served, 2 skipped, 0 mistaken\n")
+    assert result.stdout.endswith("4 served, 1 skipped, 0 mistaken\n")
 
 
 def test_check_fails_on_mistakes_and_names_them_all(counters):
@@ -47,7 +47,6 @@ def test_check_of_a_missing_file_is_a_one_line_error(tmp_path):
 @pytest.mark.parametrize(
     ("name", "reason", "word"),
     [
-        ("DCGM_FI_DEV_NVSWITCH_LINK_STATUS", "not_in_nvml", "NVSwitch"),
         ("DCGM_FI_DEV_NVSWITCH_LATENCY_LOW_P00", "not_in_nvml", "removed"),
         ("DCGM_FI_DEV_VGPU_VM_NAME", "not_in_nvml", "vGPU host"),
         ("dcgm_fi_dev_connectx_health", "not_in_nvml", "ConnectX"),

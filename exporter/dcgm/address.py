@@ -1,5 +1,7 @@
 """Where `-r` says that the host engine listens."""
 
+import contextlib
+import ipaddress
 import socket
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -20,13 +22,13 @@ class Address(NamedTuple):
         text = text.strip()
         if (path := text.removeprefix("unix://")).startswith("/"):
             return cls(path)
-        try:
+        with contextlib.suppress(ValueError):  # Google's manifest passes the node's IP as it is.
+            return cls(str(ipaddress.ip_address(text)), _PORT)
+        with contextlib.suppress(ValueError):
             url = urlsplit(text if "://" in text else f"tcp://{text}")
             if url.scheme == "tcp" and url.hostname and not url.path.strip("/"):
                 url.hostname.encode("idna")  # as connecting would
                 return cls(url.hostname, url.port or _PORT)
-        except ValueError:
-            pass
         raise ConfigError(f"-r {text!r}: write HOST, HOST:PORT, [IPV6]:PORT or unix:///PATH")
 
     def __str__(self) -> str:

@@ -81,7 +81,7 @@ class Engine:
     def join(self, snapshot: Snapshot) -> Snapshot:
         """Return the snapshot with the engine's answers where NVML has none."""
         now, sources = time.monotonic(), snapshot.sources
-        if self._watches:  # There are none while the GPUs are released.
+        if self._watches:  # There are none at first, nor while the GPUs are released.
             sources = sources | {SOURCE: self._is_up}
         return replace(
             snapshot,
@@ -91,7 +91,7 @@ class Engine:
         )
 
     def _wanted(self, snapshot: Snapshot, plan: Plan) -> dict[Hashable, Want]:
-        if snapshot.fault and snapshot.fault.reason is DriverError.RELEASED:
+        if not snapshot.ready or (snapshot.fault and snapshot.fault.reason is DriverError.RELEASED):
             return {}
         wants = profiling_wants(snapshot)
         sources = (row.field.source for row in plan.rows_of(*SWITCH_PARTS))

@@ -57,7 +57,9 @@ class Device(NamedTuple):
     instance: int | None = None
 
     def __str__(self) -> str:
-        return self.uuid if self.instance is None else f"MIG instance {self.instance} of {self.uuid}"
+        return (
+            self.uuid if self.instance is None else f"MIG instance {self.instance} of {self.uuid}"
+        )
 
 
 Subject: TypeAlias = Device | Part

@@ -10,7 +10,6 @@ from exporter.model.snapshot import Snapshot
 from exporter.model.verdicts import Level
 
 
-
 async def ask(address: Address, snapshot: Snapshot, seconds: float) -> Finding:
     """Nothing is watched, since that would take the GPUs' counters from a profiler."""
     try:

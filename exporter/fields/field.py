@@ -56,8 +56,8 @@ class Gpus(StrEnum):
     NVLINK_FROM_HOPPER = "cards with NVLink, from Hopper"
     NVLINK_FROM_BLACKWELL = "cards with NVLink, from Blackwell"
     GRACE = "Grace superchips"
-    PROFILED = "Hopper and later; from Volta with -r"
-    NVLINK_PROFILED = "cards with NVLink, from Hopper; from Volta with -r"
+    PROFILED = "Hopper and later, or Volta and later with -r"
+    NVLINK_PROFILED = "cards with NVLink, from Hopper, or from Volta with -r"
 
 
 def as_is(value: Value) -> Value:
