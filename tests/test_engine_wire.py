@@ -10,13 +10,13 @@ from exporter.dcgm import wire
 from exporter.dcgm.address import Address
 from exporter.dcgm.client import Client
 from exporter.dcgm.wants import PROFILED
-from exporter.dcgm.wire import EngineError, Entity
+from exporter.dcgm.wire import EngineEntity, EngineError
 from exporter.fields.catalog import BY_NAME
 from exporter.model.sources import Failure
 from exporter.util.errors import ConfigError
 from tests.dcgm_engine import exchanges
 
-GPU_0, GPU_1 = Entity(1, 0), Entity(1, 1)
+GPU_0, GPU_1 = EngineEntity(1, 0), EngineEntity(1, 1)
 UUID = "GPU-c0ffee00-0000-4000-8000-00000000000"
 # What a client is free to choose, as places in the frame: a group's name, and how long to keep.
 OURS_TO_CHOOSE = {"Make group": (48, 1072), "Make field": (60, 316), "Watch": (60, 68)}
@@ -55,10 +55,10 @@ def plain(records):
 
 
 def test_uuids_and_the_mig_tree_are_read_as_the_real_engine_sent_them():
-    asked = [GPU_0, GPU_1, Entity(1, 9)]
+    asked = [GPU_0, GPU_1, EngineEntity(1, 9)]
     uuids = replay(["Values, live"], lambda client: client.values(asked, [54], live=True))
     assert plain(uuids) == [f"{UUID}0", f"{UUID}1", "error"]
-    assert replay(["MIG tree"], Client.instances) == {(f"{UUID}0", 0): Entity(4, 0)}
+    assert replay(["MIG tree"], Client.instances) == {(f"{UUID}0", 0): EngineEntity(4, 0)}
 
 
 def test_the_gpus_are_listed_as_the_real_engine_sent_them(monkeypatch):

@@ -10,7 +10,7 @@ from typing import Any
 
 from exporter.dcgm import wire
 from exporter.dcgm.address import Address
-from exporter.dcgm.wire import Command, EngineError, Entity, Kind, Record, Reply
+from exporter.dcgm.wire import Command, EngineEntity, EngineError, Kind, Record, Reply
 from exporter.util.threads import in_thread
 
 _MOST_ENTITIES = 64  # in a request for values, and in a group of DCGM 3
@@ -59,25 +59,25 @@ class Client:
         if found := re.match(r"version:([0-9]{1,4}(\.[0-9]{1,4}){2})", reply.text(28, 512)):
             self.version_text, self._version = found[1], tuple(map(int, found[1].split(".")))
 
-    async def gpus(self) -> dict[str, Entity]:
+    async def gpus(self) -> dict[str, EngineEntity]:
         """Return them by UUID. The engine's numbers need not be NVML's."""
         reply = await self._ask(Command.GPUS)
-        listed = [Entity(Kind.GPU, reply.get(at)) for at in reply.items(156, 28, 4, 32)]
+        listed = [EngineEntity(Kind.GPU, reply.get(at)) for at in reply.items(156, 28, 4, 32)]
         found = await self.values(listed, [_UUID], live=True)
         return {each.answer: each.entity for each in found if isinstance(each.answer, str)}
 
-    async def instances(self) -> dict[tuple[str, int], Entity]:
+    async def instances(self) -> dict[tuple[str, int], EngineEntity]:
         """Return the MIG instances by their GPU's UUID and NVML's id for them."""
         reply = await self._ask(Command.MIG_TREE, (24, "I", 0x02011F08))
         return {
-            (reply.text(at + 16, 128), reply.get(at + 148)): Entity(
+            (reply.text(at + 16, 128), reply.get(at + 148)): EngineEntity(
                 Kind.INSTANCE, reply.get(at + 4)
             )
             for at in reply.items(28, 32, 164, 448)
             if reply.get(at) == Kind.INSTANCE
         }
 
-    async def profiling_fields(self, gpu: Entity) -> set[int]:
+    async def profiling_fields(self, gpu: EngineEntity) -> set[int]:
         reply = await self._ask(Command.PROFILING_FIELDS, (24, "I", 0x03000560), (32, "I", gpu.id))
         return {
             reply.get(at, "H")
@@ -85,14 +85,15 @@ class Client:
             for at in reply.items(one_set + 4, one_set + 8, 2, 64)
         }
 
-    async def switches(self) -> list[Entity]:
+    async def switches(self) -> list[EngineEntity]:
         command, most = (Command.ENTITIES_3, 64) if self._is_3 else (Command.ENTITIES_4, 1024)
         reply = await self._ask(command, (24, "I", Kind.SWITCH))
         return [
-            Entity(Kind.SWITCH, reply.get(at)) for at in reply.items(28 + 4 * most, 28, 4, most)
+            EngineEntity(Kind.SWITCH, reply.get(at))
+            for at in reply.items(28 + 4 * most, 28, 4, most)
         ]
 
-    async def switch_links(self) -> dict[tuple[int, int], Entity]:
+    async def switch_links(self) -> dict[tuple[int, int], EngineEntity]:
         """Return the links that are up, by their switch's id and their own number."""
         if self._is_3:
             command, word, links, shift = Command.LINK_STATES_3, 0x030015BC, 64, 16
@@ -102,14 +103,18 @@ class Client:
             return {}  # In these releases a link's id has no room for its switch.
         reply = await self._ask(command, (24, "I", word))
         return {
-            (switch, link): Entity(Kind.LINK, Kind.SWITCH + (link << 8) + (switch << shift))
+            (switch, link): EngineEntity(Kind.LINK, Kind.SWITCH + (link << 8) + (switch << shift))
             for at in reply.items(2464, 2468, 4 + 4 * links, 12)
             for link in range(links)
             if (switch := reply.get(at)) < 256 and reply.get(at + 4 + 4 * link) == _LINK_UP
         }
 
     async def watch(
-        self, entities: Sequence[Entity], fields: Sequence[int], interval: float, patience: float
+        self,
+        entities: Sequence[EngineEntity],
+        fields: Sequence[int],
+        interval: float,
+        patience: float,
     ) -> None:
         """The engine answers once it has first values, which may take `patience` seconds."""
         name = f"nvml-exporter-{secrets.token_hex(8)}".encode()  # All its clients share the names.
@@ -130,10 +135,10 @@ class Client:
             await self._ask(Command.WATCH, members, seconds=patience)
 
     async def values(
-        self, entities: Sequence[Entity], fields: Sequence[int], *, live: bool = False
+        self, entities: Sequence[EngineEntity], fields: Sequence[int], *, live: bool = False
     ) -> list[Record]:
         """Return the records that were asked for, and no others."""
-        found: dict[tuple[Entity, int], Record] = {}
+        found: dict[tuple[EngineEntity, int], Record] = {}
         for some in _batches(entities):
             reply = await self._ask(
                 Command.VALUES,
@@ -164,5 +169,5 @@ class Client:
         return reply
 
 
-def _batches(entities: Sequence[Entity]) -> Iterator[Sequence[Entity]]:
+def _batches(entities: Sequence[EngineEntity]) -> Iterator[Sequence[EngineEntity]]:
     return (entities[at : at + _MOST_ENTITIES] for at in range(0, len(entities), _MOST_ENTITIES))

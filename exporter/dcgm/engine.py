@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 
-from exporter.dcgm.wants import PROFILED, Device, Presence, Profiling, Switches, Want, lacking
+from exporter.dcgm.wants import PROFILED, Device, Presence, Profiling, SwitchFields, Want, lacking
 from exporter.dcgm.watch import EngineSettings, Watch
 from exporter.fields.devices import DeviceSelection
 from exporter.fields.plan import Plan
@@ -98,7 +98,7 @@ class Engine:
         of_switches = frozenset(source for source in sources if isinstance(source, OfPart))
         uuids = frozenset(filter(None, (gpu.identity.uuid for gpu in snapshot.gpus)))
         if of_switches and uuids:
-            wants[_SWITCHES] = Switches(of_switches, self._chosen, uuids)
+            wants[_SWITCHES] = SwitchFields(of_switches, self._chosen, uuids)
         return wants or {_PRESENCE: Presence()}
 
     @property
@@ -142,7 +142,7 @@ class Engine:
 
     def _switches(self, now: float) -> PartsReading:
         want, watch = self._wants.get(_SWITCHES), self._watches.get(_SWITCHES)
-        if not (isinstance(want, Switches) and watch):
+        if not (isinstance(want, SwitchFields) and watch):
             return PartsReading({}, lack=FROM_ENGINE[Reason.PENDING])
         answers: dict[Part, Answers] = {
             part: {source: watch.answer(part, source.id, now) for source in want.sources}

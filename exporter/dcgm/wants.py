@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from exporter.dcgm import wire
 from exporter.dcgm.client import Client
-from exporter.dcgm.wire import EngineError, Entity
+from exporter.dcgm.wire import EngineEntity, EngineError
 from exporter.fields.catalog import BY_NAME
 from exporter.fields.devices import DeviceSelection
 from exporter.fields.field import MIB
@@ -68,7 +68,7 @@ Subject: TypeAlias = Device | Part
 class Group(NamedTuple):
     """Entities that are watched for the same fields, and what each one is to us."""
 
-    subjects: Mapping[Entity, Subject]
+    subjects: Mapping[EngineEntity, Subject]
     fields: tuple[int, ...]
 
 
@@ -137,7 +137,7 @@ class Profiling:
 
 
 @dataclass(frozen=True)
-class Switches:
+class SwitchFields:
     """The fields of the NVSwitches and their links that `-s` chooses."""
 
     sources: frozenset[OfPart]
@@ -165,7 +165,7 @@ class Switches:
         )
         return Layout(groups)
 
-    def _group(self, parts: Mapping[Entity, Part], fields: set[int]) -> Group:
+    def _group(self, parts: Mapping[EngineEntity, Part], fields: set[int]) -> Group:
         chosen = {entity: part for entity, part in parts.items() if self.chosen.has(part)}
         return Group(chosen, tuple(sorted(fields)))
 

@@ -41,7 +41,7 @@ class EngineSettings(NamedTuple):
         return min(self.interval, _LONGEST_POLL_SECONDS)
 
 
-class _Sample(NamedTuple):
+class _AgedAnswer(NamedTuple):
     """A field's latest answer."""
 
     answer: Answer
@@ -54,7 +54,7 @@ class Watch:
 
     def __init__(self, settings: EngineSettings, changed: Callable[[], None]) -> None:
         self._settings, self._changed = settings, changed
-        self._samples: dict[Subject, dict[int, _Sample]] = {}
+        self._samples: dict[Subject, dict[int, _AgedAnswer]] = {}
         self._layout: Layout | None = None  # None until the present want has samples
         self.lack: Failure | None = _PENDING  # why there are no samples
         self.problem: str | None = None
@@ -119,19 +119,21 @@ class Watch:
         self.problem = self._judge(layout)
         self._changed()
 
-    def _latest(self, subject: Subject, field: int) -> _Sample | None:
+    def _latest(self, subject: Subject, field: int) -> _AgedAnswer | None:
         return self._samples.get(subject, {}).get(field)
 
-    def _sample(self, record: Record | None, earlier: _Sample | None) -> _Sample:
+    def _sample(self, record: Record | None, earlier: _AgedAnswer | None) -> _AgedAnswer:
         """The engine goes on giving a value after it has stopped measuring, so each is aged."""
         if record is None or isinstance(record.answer, Failure | str):
-            return _Sample(record.answer if record else _ERROR)
+            return _AgedAnswer(record.answer if record else _ERROR)
         if earlier and earlier.stamp == record.time:
             return earlier
         age = max(0.0, time.time() - record.time)
         if earlier and earlier.stamp:  # It has moved, so it is fresh even if the clock was set.
             age = min(age, self._settings.interval)
-        return _Sample(record.answer, record.time, time.monotonic() - age + self._settings.max_age)
+        return _AgedAnswer(
+            record.answer, record.time, time.monotonic() - age + self._settings.max_age
+        )
 
     def _answers(self) -> list[Answer]:
         now = time.monotonic()

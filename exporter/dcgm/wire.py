@@ -61,7 +61,7 @@ class Kind(IntEnum):
     LINK = 6
 
 
-class Entity(NamedTuple):
+class EngineEntity(NamedTuple):
     """Something that has fields, by the engine's own number for it."""
 
     kind: int
@@ -152,7 +152,7 @@ class Reply(NamedTuple):
 class Record(NamedTuple):
     """The latest value of one field of one entity, or why there is none."""
 
-    entity: Entity
+    entity: EngineEntity
     field: int
     status: int
     time: float  # Unix time
@@ -171,7 +171,7 @@ def records(reply: Reply) -> Iterator[Record]:
             raise nonsense(f"a record of {length} bytes")
         value = body[at + _RECORD.size : at + length]
         answer = _failure(status) if status else _answer(kind_of_value, value)
-        yield Record(Entity(kind, entity), field, status, micros / 1e6, answer)
+        yield Record(EngineEntity(kind, entity), field, status, micros / 1e6, answer)
         at += length
 
 
