@@ -6,6 +6,7 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -28,9 +29,14 @@ class EngineThread:
     Its address and its record outlive a `stop`. As a context manager, it starts and stops.
     """
 
-    def __init__(self, node: NodeFile | str, path: Path | None = None) -> None:
-        self._live = LiveNode(str(node), time.monotonic())
-        self._engine = StandInEngine(self._live)
+    def __init__(
+        self,
+        node: NodeFile | str,
+        path: Path | None = None,
+        wall_clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.epoch = time.monotonic()  # The node's times count from here.
+        self._engine = StandInEngine(LiveNode(str(node), self.epoch), wall_clock)
         self._where: str | tuple[str, int] = (
             os.fspath(path) if path else ("127.0.0.1", _free_port())
         )

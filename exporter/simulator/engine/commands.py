@@ -1,7 +1,6 @@
 """The engine's commands. Each fills in the body of its request, which is then the reply."""
 
 import struct
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -242,7 +241,7 @@ class StandInRequest:
             return self._memory.latest(self._view, entity, field)
         if field in PROFILING:
             return StandInSample(Failure(DcgmReturn.GENERAL_FAILURE))
-        return StandInSample(self._view.read(entity, field), time.time_ns() // 1000)
+        return StandInSample(self._view.read(entity, field), int(self._view.wall * 1e6))
 
 
 class StandInCommand(NamedTuple):

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import itertools
 import struct
+import time
+from collections.abc import Callable
 
 from exporter.simulator.engine.commands import COMMANDS, RECORDS_AT, StandInRequest
 from exporter.simulator.engine.releases import DcgmReturn, DcgmReturnError
@@ -31,9 +33,9 @@ _SPOILED_HEADERS = {
 class StandInEngine:
     """Serves a simulated node as DCGM's host engine would. Owns the connections and the record."""
 
-    def __init__(self, live: LiveNode) -> None:
+    def __init__(self, live: LiveNode, wall_clock: Callable[[], float] = time.time) -> None:
         self.record = StandInRecord()
-        self._live = live
+        self._live, self._wall_clock = live, wall_clock
         self._memory = StandInMemory(self.record)
         self._clients: set[asyncio.Task[None]] = set()
 
@@ -68,7 +70,8 @@ class StandInEngine:
 
     async def _look(self) -> EngineView:
         """The node's file is read in a thread, since this loop may be the exporter's own."""
-        return await asyncio.to_thread(lambda: EngineView(self._live.node, self._live.seconds))
+        node = await asyncio.to_thread(lambda: self._live.node)
+        return EngineView(node, self._live.seconds, self._wall_clock())
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.record.accepted += 1

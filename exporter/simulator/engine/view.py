@@ -51,10 +51,10 @@ class OnSwitch(NamedTuple):
 
 
 class EngineView:
-    """Holds one version of the node's file, at one time of the node's clock."""
+    """Holds one version of the node's file, at one time of the node's and the wall clock."""
 
-    def __init__(self, node: SimulatedNode, seconds: float) -> None:
-        self.node, self.seconds = node, seconds
+    def __init__(self, node: SimulatedNode, seconds: float, wall: float) -> None:
+        self.node, self.seconds, self.wall = node, seconds, wall
         self.engine = node.engine or SimulatedEngine()
         self.personality = releases.personality_of(self.engine.version)
         self.on_gpus = self._find_gpus()

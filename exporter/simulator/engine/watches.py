@@ -2,7 +2,6 @@
 
 import itertools
 import struct
-import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -99,7 +98,7 @@ class StandInMemory:
         last = self._samples.get((entity, number))
         if dues and (not last or (max(dues) > last.due + 1e-3 and not view.fault("frozen"))):
             paused = number in PROFILING and (self.paused or view.fault("paused"))
-            taken = time.time() - (view.seconds - max(dues))
+            taken = view.wall - (view.seconds - max(dues))
             last = self._samples[entity, number] = StandInSample(
                 BLANK if paused else view.read(entity, number), int(taken * 1e6), max(dues)
             )
