@@ -12,12 +12,13 @@ from tools.soak.page import TimedScrape
 from tools.soak.processes import ProcessUsage
 from tools.soak.trends import Checkpoint
 from tools.soak.truth import Excuse, GroundTruth, PodAssignment
-from tools.soak.values import ENERGY, FREE, RATE, TEMP, XID
+from tools.soak.values import ACTIVE, ENERGY, ENGINE_CLOCK, FREE, RATE, TEMP, XID
 from tools.soak.verdicts import RULES, Repair
 
 NOW = 1000.0  # since the simulator started
 GPU = f'gpu="0",UUID="{values.uuid(0)}",pci_bus_id="{bus_id(0)}"'
 XIDS, STATE, ACTION = "nvml_gpu_xid_errors_total", "nvml_gpu_state", "nvml_gpu_action"
+SOURCE_UP = "nvml_exporter_source_up"
 HEALTH, CARD = "nvml_gpu_health", values.uuid(0)
 
 
@@ -99,6 +100,39 @@ BLAME, INVENTED, LOST = "only_the_faulty_are_blamed", "no_verdict_invented", "no
 def test_a_page_breaks_only_the_invariants_that_it_should(truth, later, expected):
     assert broken(invariants, page(), truth) == set()
     assert broken(invariants, later, truth) == expected
+
+
+def engine_page(changes=(), age=1.0, up=1):
+    measured = round((NOW - age) / values.ENGINE_TICK_SECONDS) * MIB
+    source = f'# TYPE {SOURCE_UP} gauge\n{SOURCE_UP}{{source="dcgm"}} {up}\n'
+    text = page({ENGINE_CLOCK: measured} | dict(changes)).text + source
+    return TimedScrape(text, NOW, NOW + 0.1, [energy_at(0)])
+
+
+@pytest.mark.parametrize(
+    ("later", "when_well", "when_faulty"),
+    [
+        (engine_page(), set(), set()),
+        (engine_page(age=2.3), {"nothing_stale"}, {"nothing_stale"}),
+        (engine_page(age=-1), {"nothing_invented"}, {"nothing_invented"}),
+        (engine_page({ACTIVE: 0}), {"nothing_invented"}, {"nothing_invented"}),
+        (engine_page(up=0), {"a_well_engine_is_up"}, set()),
+        (engine_page({ACTIVE: None}), GAP, {"every_gap_is_explained"}),
+        (engine_page({TEMP: None}), GAP, GAP),
+    ],
+)
+def test_an_engines_fault_excuses_only_its_own_gaps(truth, later, when_well, when_faulty):
+    truth.on_engine = [0]
+    assert broken(invariants, later, truth) == when_well
+    truth.begin_engine_fault()
+    assert broken(invariants, later, truth) == when_faulty
+
+
+def test_a_command_that_acts_on_the_engines_other_clients_is_a_breach(truth):
+    truth.engine_record.commands.update(["login", "watch", "values"])
+    assert broken(invariants, page(), truth) == set()
+    truth.engine_record.commands.update(["pause"])
+    assert broken(invariants, page(), truth) == {"the_engine_is_only_read"}
 
 
 def test_a_gpu_is_excused_its_gaps_until_pages_asked_for_after_its_last_fault(truth):

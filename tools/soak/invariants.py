@@ -14,6 +14,12 @@ from tools.soak.verdicts import RULES, STATES
 _BLAMELESS = ("ok", "starting", "released", "unwatched", None)
 _ROUNDING_SECONDS = 0.002  # The clocks count whole milliseconds.
 _LINGER_MARGIN_SECONDS = 30.0
+# These change no GPU, and nothing that another client of the engine sees.
+_READING_COMMANDS = {
+    *("login", "version", "gpus", "entities", "mig_tree", "link_states", "offered", "values"),
+    *("make_group", "add_entity", "make_field_group", "watch"),
+    *("drop_group", "drop_field_group", "unwatch"),
+}
 
 
 def nothing_stale(page: TimedScrape, truth: GroundTruth) -> Iterator[str]:
@@ -23,6 +29,11 @@ def nothing_stale(page: TimedScrape, truth: GroundTruth) -> Iterator[str]:
             age = page.sent - (truth.latest_epoch + seconds)
             if age > truth.max_age + _ROUNDING_SECONDS:
                 yield f"GPU {gpu} has a value that is {age:.2f} s old"
+    for gpu in truth.on_engine:
+        for seconds in page.engine_clocks(gpu):
+            age = page.sent - (truth.engine_epoch + seconds + values.ENGINE_TICK_SECONDS)
+            if age > truth.max_age + _ROUNDING_SECONDS:
+                yield f"GPU {gpu} has a value from the engine that is {age:.2f} s old"
 
 
 def nothing_invented(page: TimedScrape, truth: GroundTruth) -> Iterator[str]:
@@ -35,6 +46,9 @@ def _is_true(sample: Sample, page: TimedScrape, truth: GroundTruth) -> bool:
     device = sample.device
     if sample.name in values.CLOCKS:
         return 0 <= page.seconds_shown(sample) <= page.received - truth.earliest_epoch
+    if sample.name == values.ENGINE_CLOCK and device.gpu in truth.on_engine:
+        run = page.received - truth.engine_epoch
+        return all(0 <= seconds <= run for seconds in page.engine_clocks(device.gpu))
     if sample.name == values.XID:
         return sample.value == 0 or truth.xids[device.gpu, int(sample.value)] > 0
     tolerance = 0.01 if sample.name == values.RATE else 1e-9
@@ -62,10 +76,23 @@ def no_gap_on_a_well_gpu(page: TimedScrape, truth: GroundTruth) -> Iterator[str]
     # The driver times a rate's samples by the wall clock, so none can span a jump.
     spared = {values.RATE} if page.sent < truth.clock_set_at + 2 * truth.max_age else set()
     for gpu in () if page.starved else truth.without(Excuse.GAP, page):
-        missing = sorted(set(page.missing(gpu)) - spared)
+        excused = gpu in truth.on_engine and not truth.engine_is_well(page)
+        missing = sorted(set(page.missing(gpu)) - spared - ({values.ACTIVE} if excused else set()))
         if page.driver != "up" or page.state(gpu) != "ok" or missing:
             seen = f"it is {page.state(gpu)}, the driver is {page.driver}, and it lacks {missing}"
             yield f"nothing is wrong with GPU {gpu}, but {seen}"
+
+
+def a_well_engine_is_up(page: TimedScrape, truth: GroundTruth) -> Iterator[str]:
+    all_well = truth.engine_is_well(page) and truth.without(Excuse.GAP, page) == list(truth.gpus)
+    if truth.on_engine and all_well and not page.starved and page.engine_up != 1:
+        yield f"nothing is wrong with the engine or a GPU, but its source is at {page.engine_up}"
+
+
+def the_engine_is_only_read(_: TimedScrape, truth: GroundTruth) -> Iterator[str]:
+    if others := set(truth.engine_record.commands) - _READING_COMMANDS:
+        yield f"the engine was sent {sorted(others)}"
+    yield from list(truth.engine_record.mistakes)
 
 
 def only_the_faulty_are_blamed(page: TimedScrape, truth: GroundTruth) -> Iterator[str]:
@@ -135,6 +162,8 @@ INVARIANTS: tuple[Callable[[TimedScrape, GroundTruth], Iterator[str]], ...] = (
     no_xid_invented,
     identities_hold,
     no_gap_on_a_well_gpu,
+    a_well_engine_is_up,
+    the_engine_is_only_read,
     only_the_faulty_are_blamed,
     no_verdict_invented,
     no_verdict_lost,

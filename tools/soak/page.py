@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tools.harness.processes import MIB
 from tools.harness.scrape import Scrape
 from tools.soak import values
 
@@ -84,6 +85,16 @@ class TimedScrape(Scrape):
         """Yield when this GPU's values were read, in seconds since the simulator started."""
         for name in values.CLOCKS:
             yield from map(self.seconds_shown, self.of(gpu, name))
+
+    @property
+    def engine_up(self) -> float | None:
+        found = (each for each in self.all if each.name == "nvml_exporter_source_up")
+        return next((each.value for each in found if each.labels["source"] == "dcgm"), None)
+
+    def engine_clocks(self, gpu: int) -> list[float]:
+        """Return in which tick the engine measured this GPU, in seconds of its own clock."""
+        found = self.of(gpu, values.ENGINE_CLOCK)
+        return [each.value / MIB * values.ENGINE_TICK_SECONDS for each in found]
 
     def seconds_shown(self, clock: Sample) -> float:
         gpu = clock.device.gpu

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from tools.harness.engine import EngineThread
 from tools.harness.exporter import ExporterProcess
 from tools.harness.kubelet import FakeKubelet, pod
 from tools.harness.nodes import DeadMount, NodeFile
@@ -41,7 +42,7 @@ _SETTLE_SECONDS = 0.1  # A reading that is already under way must not pass for a
 
 
 class ShiftedClock:
-    """Owns the offset that clock.c adds to the exporter's wall clock. Nothing else sees it."""
+    """Owns the offset that clock.c adds to the exporter's wall clock. The engine follows it."""
 
     def __init__(self, directory: Path) -> None:
         library, shift = directory / "clock.so", directory / "clock"
@@ -53,6 +54,9 @@ class ShiftedClock:
             self._shift = ctypes.c_int64.from_buffer(mmap.mmap(file.fileno(), 0))
         self.environment: dict[str, object] = {"LD_PRELOAD": library, "SOAK_CLOCK": shift}
 
+    def now(self) -> float:
+        return time.time() + self._shift.value
+
     def jump(self, seconds: int) -> int:
         """Move the clock, and return how far it now is from the machine's."""
         self._shift.value += seconds
@@ -62,7 +66,7 @@ class ShiftedClock:
 class Testbed:
     """The system under test and its surroundings.
 
-    It owns the exporter, its node, kubelet and files, the scraper and the ground truth.
+    It owns the exporter, its node, engine, kubelet and files, the scraper and the ground truth.
     Faults call it from several threads at once.
     """
 
@@ -79,6 +83,7 @@ class Testbed:
         self.clock = ShiftedClock(directory)
         self._node, self._editing = NodeFile(directory / "node.toml", gpus), threading.Lock()
         self._faults: list[dict[str, Any]] = []
+        self._engine_table: dict[str, object] = {}
         # A socket's path has at most 107 bytes, so the kubelet gets a directory of its own.
         short = stack.enter_context(tempfile.TemporaryDirectory())
         self.kubelet = FakeKubelet(Path(short, "kubelet.sock"))
@@ -87,6 +92,8 @@ class Testbed:
 
         self.truth = GroundTruth(gpus, MAX_AGE, launched=time.monotonic())
         self.write_cards()
+        self.engine = stack.enter_context(EngineThread(self._node, wall_clock=self.clock.now))
+        self.truth.engine_record, self.truth.engine_epoch = self.engine.record, self.engine.epoch
         self.launcher = self._make_launcher(directory)
         self.log = self.launcher.log
         self.launcher.start()
@@ -108,6 +115,7 @@ class Testbed:
     def _make_launcher(self, directory: Path) -> Launcher:
         files = {
             "--simulate": self._node,
+            "--remote-hostengine-info": self.engine.address,
             "--collectors": self.counters,
             "--kmsg": self.kmsg,
             "--state-dir": self.state_dir,
@@ -140,6 +148,10 @@ class Testbed:
     def change_gpu(self, gpu: int, **settings: Any) -> None:
         with self._editing:
             self._node.change_gpu(gpu, **settings)
+
+    def change_engine(self, **settings: object) -> None:
+        self._engine_table |= settings
+        self.change_node(engine=dict(self._engine_table))
 
     def injecting(self, kind: str, **settings: Any) -> contextlib.AbstractContextManager[None]:
         return self.injecting_together([{"kind": kind, **settings}])

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from exporter.simulator.engine.watches import StandInRecord
 from tools.soak import values
 from tools.soak.page import TimedScrape
 from tools.soak.verdicts import Verdicts
@@ -51,6 +52,9 @@ class GroundTruth:
         self.pod_gpus: dict[str, int] = {}
         self.pod_ends: dict[str, float] = {}
         self.clock_set_at = -math.inf
+        self.on_engine = [gpu for gpu in self.gpus if not values.has_gpm(gpu)]
+        self.engine_record, self.engine_epoch = StandInRecord(), launched
+        self._engine_well_since = launched
         # This has each series' last value, by GPU and name, and then by labels.
         self.counters: dict[tuple[str | None, str], dict[object, float]] = defaultdict(dict)
         # Starting up counts as each GPU's first fault.
@@ -109,6 +113,15 @@ class GroundTruth:
 
         with self._lock:
             return [gpu for gpu in self.gpus if lacks(gpu)]
+
+    def engine_is_well(self, page: TimedScrape) -> bool:
+        return self._engine_well_since <= page.sent
+
+    def begin_engine_fault(self) -> None:
+        self._engine_well_since = math.inf
+
+    def end_engine_fault(self, moment: float) -> None:
+        self._engine_well_since = moment
 
     def begin_fault(self, gpus: Collection[int], excuse: Excuse) -> None:
         with self._lock:

@@ -10,6 +10,7 @@ from tools.harness.processes import MIB
 TEMP, USED, XID = "DCGM_FI_DEV_GPU_TEMP", "DCGM_FI_DEV_FB_USED", "DCGM_FI_DEV_XID_ERRORS"
 ENERGY, FREE = "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", "DCGM_FI_DEV_FB_FREE"
 RATE = "DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL"
+ACTIVE, ENGINE_CLOCK = "DCGM_FI_PROF_GR_ENGINE_ACTIVE", "DCGM_FI_PROF_PCIE_TX_BYTES"
 
 
 class GpuInstance(NamedTuple):
@@ -24,11 +25,14 @@ class GpuInstance(NamedTuple):
 CLOCKS = (ENERGY, FREE)
 _MILLISECONDS_APART = 100_000_000  # This is more than a day.
 
+# Where the host engine gives it, PCIe traffic counts time too, and grows by 1 MiB/s in each tick.
+ENGINE_TICK_SECONDS = 0.1
+
 _IN_EVERY_FILE: dict[str, Callable[[GpuInstance], float]] = {
     TEMP: lambda device: 30 + device.gpu,
     USED: lambda device: 1000 + 100 * device.gpu + device.instance,
     "DCGM_FI_DEV_POWER_USAGE": lambda device: 200 + device.gpu,
-    "DCGM_FI_PROF_GR_ENGINE_ACTIVE": lambda _: 0.995,
+    ACTIVE: lambda device: (10 + 4 * device.gpu + device.instance / 4) / 100,
     "DCGM_FI_DEV_GPU_UTIL": lambda _: 100,
     RATE: lambda _: 2500,
 }
@@ -38,18 +42,23 @@ OPTIONAL: dict[str, Callable[[GpuInstance], float]] = {  # Reloads add and remov
     "DCGM_FI_DEV_MEMORY_TEMP": lambda _: 54,
     "DCGM_FI_PROF_DRAM_ACTIVE": lambda _: 0.105,
 }
-CONSTANTS = _IN_EVERY_FILE | OPTIONAL
+CONSTANTS = _IN_EVERY_FILE | OPTIONAL | {ENGINE_CLOCK: lambda _: 120.5 * MIB}
 ALWAYS = (*CLOCKS, *_IN_EVERY_FILE, XID)
 
 
 def counters_file(optional: Iterable[str] = ()) -> str:
-    names = (*ALWAYS, *optional)
+    names = (*ALWAYS, ENGINE_CLOCK, *optional)
     return "".join(f"{name}, {'counter' if name == ENERGY else 'gauge'}\n" for name in names)
 
 
 def uuid(gpu: int) -> str:
     """Return the UUID of the card that is in this slot at first."""
     return made_up_uuid(bus_id(gpu))
+
+
+def has_gpm(gpu: int) -> bool:
+    """Every third GPU lacks it, as before Hopper, so its profiling fields are the engine's."""
+    return gpu % 3 != 2
 
 
 def clock_start(gpu: int) -> int:
@@ -67,7 +76,13 @@ def days_of_energy(gpu: int) -> int:
 
 def answers(gpu: int, uuid: str, energy_start: int) -> dict[str, Any]:
     device = GpuInstance(gpu)
-    return _memory(device) | {
+    without_gpm = {
+        "GpmQueryDeviceSupport": {"isSupportedDevice": 0},
+        "GPM_METRIC_PCIE_TX_PER_SEC": {"start": 0, "per_second": 1 / ENGINE_TICK_SECONDS},
+    }
+    return {
+        **_of_any_device(device),
+        **({} if has_gpm(gpu) else without_gpm),
         "UUID": uuid,
         "Temperature": CONSTANTS[TEMP](device),
         "PowerUsage": milliwatts(gpu),
@@ -77,13 +92,13 @@ def answers(gpu: int, uuid: str, energy_start: int) -> dict[str, Any]:
 
 def mig_instance(device: GpuInstance) -> dict[str, Any]:
     size = {"slices": 1, "memory_mib": 9984}
-    return {"instance": device.instance, **size, "load": 1.0, "answers": _memory(device)}
+    return {"instance": device.instance, **size, "load": 1.0, "answers": _of_any_device(device)}
 
 
-def _memory(device: GpuInstance) -> dict[str, Any]:
+def _of_any_device(device: GpuInstance) -> dict[str, Any]:
     memory = {
         "total": 2 * clock_start(device.gpu) * MIB,
         "used": CONSTANTS[USED](device) * MIB,
         "free": {"start": clock_start(device.gpu) * MIB, "per_second": 1000 * MIB},
     }
-    return {"MemoryInfo_v2": memory}
+    return {"MemoryInfo_v2": memory, "GPM_METRIC_GRAPHICS_UTIL": 100 * CONSTANTS[ACTIVE](device)}

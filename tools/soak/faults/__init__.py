@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
-from tools.soak.faults import clients, driver, gpu, host, own, repairs, restarts, xids
+from tools.soak.faults import clients, driver, engine, gpu, host, own, repairs, restarts, xids
 from tools.soak.testbed import Testbed
 
 
@@ -22,6 +22,7 @@ class Resource(Enum):
     WEB_CONFIG = auto()
     STDERR = auto()
     KUBELET = auto()
+    ENGINE = auto()
     CLOCK = auto()
     TREE = auto()
     PORT = auto()
@@ -76,6 +77,11 @@ KINDS = {
     "restart_kubelet": FaultKind(host.restart_kubelet, Resource.KUBELET),
     "rate_limit_kubelet": FaultKind(host.rate_limit_kubelet, Resource.KUBELET),
     "flood_from_kubelet": FaultKind(host.flood_from_kubelet, Resource.KUBELET),
+    "engine_away": FaultKind(engine.go_away, Resource.ENGINE),
+    "engine_stopped": FaultKind(engine.stop_measuring, Resource.ENGINE),
+    "engine_nonsense": FaultKind(engine.talk_nonsense, Resource.ENGINE),
+    "engine_refusing": FaultKind(engine.restart_and_refuse, Resource.ENGINE),
+    "engine_lagging": FaultKind(engine.lag, Resource.ENGINE),
     "jump_clock": FaultKind(host.jump_clock, Resource.CLOCK, 3),
     "freeze": FaultKind(own.freeze, Resource.TREE),
     "freeze_server": FaultKind(own.freeze_server, Resource.TREE),

@@ -112,6 +112,9 @@ def released(testbed: Testbed) -> Iterator[None]:
     _await_driver(testbed, "released")
     if left := {name for _, name in testbed.tree.members()} - {"exporter", TEMPLATE}:
         raise BreachError(f"the GPUs are said to be released, but there is still {sorted(left)}")
+    testbed.until(
+        "the engine to have no connection", lambda _: not testbed.engine.record.connections
+    )
     yield
     testbed.release_file.unlink()
 
