@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from tools.fuzz.targets import TARGETS, load
+from tools.fuzz.targets import TARGETS, as_bytes, load
 
 _WORK = Path("build/fuzz")
 _LIMITS = ("-max_len=1024", "-timeout=120")  # The engine makes and times the long inputs.
@@ -19,8 +19,8 @@ def _prepare(name: str) -> Path:
     target, directory = load(name), _WORK / name
     (directory / "corpus").mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(target.seeds):
-        (directory / f"corpus/seed-{number}").write_bytes(seed.encode())
-    escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in target.words)
+        (directory / f"corpus/seed-{number}").write_bytes(as_bytes(seed))
+    escaped = ("".join(f"\\x{byte:02x}" for byte in as_bytes(word)) for word in target.words)
     (directory / "words").write_text("".join(f'"{word}"\n' for word in escaped))
     return directory
 

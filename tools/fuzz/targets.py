@@ -18,6 +18,8 @@ TARGETS = {
     "device-list": "tools.fuzz.devices:LIST",
     "cgroups": "tools.fuzz.processes:TARGET",
     "kernel-log": "tools.fuzz.kernel_log:TARGET",
+    "engine-records": "tools.fuzz.host_engine:RECORDS",
+    "engine-replies": "tools.fuzz.host_engine:REPLIES",
     "flags": "tools.fuzz.flags:TARGET",
     "durations": "tools.fuzz.flags:DURATIONS",
     "config-file": "tools.fuzz.config_file:TARGET",
@@ -28,8 +30,12 @@ class FuzzTarget(NamedTuple):
     """A check that raises on an input which the parser mishandles, and where fuzzing starts."""
 
     check: Callable[[bytes], None]
-    seeds: Sequence[str]
-    words: Sequence[str]  # The fuzzer splices these in, since it cannot see into a regex.
+    seeds: Sequence[str | bytes]
+    words: Sequence[str | bytes]  # The fuzzer splices these in, since it cannot see into a regex.
+
+
+def as_bytes(sample: str | bytes) -> bytes:
+    return sample.encode() if isinstance(sample, str) else sample
 
 
 def load(name: str) -> FuzzTarget:
