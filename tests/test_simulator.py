@@ -36,7 +36,7 @@ def test_the_load_crash_incident_names_its_signal_and_ends(start):
         ('format = 2\ndriver = "590.1"', "format = 2"),
         ("format = 1\ndriver = x", "line 2"),
         ("format = 1", "driver"),
-        ('format = 1\nextends = "t5"', "none of a100-hang"),
+        ('format = 1\nextends = "t5"', "none of a100-engine, a100-hang"),
         ('format = 1\nextends = "t4"\ncolour = 1', "colour"),
         ('format = 1\nextends = "t4"\nfaults = [{ kind = "melt" }]', "'melt' is none of"),
         ('format = 1\nextends = "t4"\nfaults = [{ kind = "err", gpu = 2 }]', "GPU 2"),
