@@ -7,6 +7,7 @@
  * Files in the directory FAKE_NVML_DIR cause faults while they exist:
  * WHO.WHAT, where WHO is `load`, `init` or a GPU's index, and WHAT is `block`, `spin`, `segv`,
  * `fpe`, `code` (holding the return code) or `xid` (holding the Xid; consumed).
+ * A GPU with `no_gpm` is one from before Hopper.
  * If `calls` exists there, each call is appended to it. If `lock` does, it is the driver's global
  * lock, as the simulator's `lock_file` is. -DDRIVER_470 leaves out what is newer.
  */
@@ -298,7 +299,7 @@ nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsig
 
 nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t device, nvmlGpmSupport_t *support) ON_GPU(
     if (support->version != NVML_GPM_SUPPORT_VERSION) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
-    support->isSupportedDevice = 1)
+    support->isSupportedDevice = !exists(name_of(device), ".no_gpm"))
 
 nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *sample) {
     *sample = calloc(1, sizeof **sample);
