@@ -180,6 +180,10 @@ class ServeFlags(JudgeFlags):
     estimate_engine_active: bool = _flag(
         env="NVML_EXPORTER_ESTIMATE_ENGINE_ACTIVE", **SWITCH,
         text="On GPUs before Hopper, serve utilisation / 100 as DCGM_FI_PROF_GR_ENGINE_ACTIVE.")
+    estimate_profiling: bool = _flag(
+        env="NVML_EXPORTER_ESTIMATE_PROFILING", **SWITCH,
+        text="As --estimate-engine-active, and also estimate the DCGM_FI_PROF_ byte rates of PCIe "
+             "and NVLink.")
     web_config_file: Path | None = _flag(
         env="_WEB_CONFIG_FILE", type=_FILE, metavar="FILE",
         text="TLS, authentication and limits, in the exporter-toolkit's format.")

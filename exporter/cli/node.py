@@ -12,6 +12,7 @@ from exporter.cli.flags import DriverFlags, JudgeFlags, ServeFlags
 from exporter.collect.loop import CollectLoop
 from exporter.collect.settings import CollectSettings, Timing
 from exporter.fields.devices import DeviceSelection
+from exporter.fields.estimates import Estimates
 from exporter.health.policy import Policy
 from exporter.host.machine import Machine, ThisMachine
 from exporter.model.sources import Source
@@ -65,6 +66,7 @@ def _settings(flags: DriverFlags, interval: float) -> CollectSettings:
         timing=timing,
         devices=devices,
         expected=flags.expect_gpus,
+        estimates=estimates(flags) if isinstance(flags, ServeFlags) else Estimates(),
         release_file=flags.release_file,
         # This machine's Xids are no business of a simulated node.
         kernel_log=flags.kmsg or (None if flags.simulate else _KERNEL_LOG),
@@ -72,6 +74,11 @@ def _settings(flags: DriverFlags, interval: float) -> CollectSettings:
         state_dir=state_dir(flags) if isinstance(flags, JudgeFlags) else None,
         writes_state=isinstance(flags, ServeFlags),
     )
+
+
+def estimates(flags: ServeFlags) -> Estimates:
+    engine_active, profiling = flags.estimate_engine_active, flags.estimate_profiling
+    return Estimates.chosen(engine_active=engine_active, profiling=profiling)
 
 
 def host_name() -> str:

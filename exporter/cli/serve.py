@@ -105,7 +105,7 @@ def series_options(flags: ServeFlags) -> SeriesOptions:
             pod_uid=flags.kubernetes_enable_pod_uid,
         ),
         devices=DeviceSelection.parse(flags.devices),
-        estimate_engine_active=flags.estimate_engine_active,
+        estimates=node.estimates(flags),
         xid_window=flags.xid_count_window_size,
         clock_window=flags.clock_events_count_window_size,
         as_in_4_9=Compat(flags.compat).served_as_in_4_9(),

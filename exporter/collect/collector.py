@@ -83,7 +83,8 @@ class Collector:
     def read(self, sources: Iterable[Source]) -> None:
         """Read these from the next step on, beside what is always read. No worker is restarted."""
         wanted = tuple(dict.fromkeys((*readings.SOURCES, *self._settings.also_read, *sources)))
-        self._query = Query(wanted, tuple(s for s in wanted if s in PER_INSTANCE), None)
+        per_instance = tuple(s for s in wanted if s in PER_INSTANCE)
+        self._query = Query(wanted, per_instance, None, self._settings.estimates.sources(wanted))
         self._wants_peers = Own.PEERS in wanted
 
     def note_bus(self, bus: tuple[PciGpu, ...] | None, now: float) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from exporter.fields.devices import DeviceSelection
+from exporter.fields.estimates import Estimates
 from exporter.health.policy import Policy
 from exporter.model.sources import Source
 
@@ -52,6 +53,7 @@ class CollectSettings:
     devices: DeviceSelection = field(default_factory=DeviceSelection)
     expected: Expected = None
     also_read: tuple[Source, ...] = ()  # whatever the counters are
+    estimates: Estimates = field(default_factory=Estimates)
     release_file: Path | None = None
     kernel_log: Path | None = None
     kernel_log_required: bool = False  # it was asked for, so unreadable is down rather than off

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from exporter.fields.catalog import BY_NAME
 from exporter.fields.catalog.derived import HEALTH_STATUS
 from exporter.fields.field import MetricType, Value
 from exporter.fields.plan import CounterRow, Plan
@@ -14,17 +13,13 @@ from exporter.model.gpus import State
 from exporter.model.snapshot import GpuSnapshot, Snapshot
 from exporter.model.sources import (
     ENERGY,
-    ENGINE_ACTIVE,
     STALE,
     Failure,
     OfPart,
     Own,
     PerLink,
-    Reason,
     is_system,
 )
-
-_ESTIMATE = BY_NAME["DCGM_FI_DEV_GPU_UTIL_RATIO"]
 
 
 def families(plan: Plan, snapshot: Snapshot, options: SeriesOptions) -> Iterator[Family]:
@@ -121,16 +116,12 @@ class _CounterFamilies:
         return values
 
     def _estimate(
-        self, entity: Entity, row: CounterRow, lack: Failure, fixed: Labels
+        self, entity: Entity, row: CounterRow, lack: Failure, fixed: Labels, link: int | None = None
     ) -> Value | Failure:
-        wanted = self._options.estimate_engine_active and row.field.source == ENGINE_ACTIVE
-        if (
-            not wanted
-            or not (lack.is_engines or lack.reason is Reason.NOT_SUPPORTED)
-            or entity.instance
-        ):
+        if entity.instance:  # every stand-in measures the whole card
             return lack
-        if not isinstance(value := _ESTIMATE.value(entity.answer(_ESTIMATE)), Failure):
+        value = self._options.estimates.value(row.field, lack, entity.gpu.answers, link)
+        if not isinstance(value, Failure):
             self.estimated.add(fixed, 1, field=row.name)
         return value
 
@@ -170,10 +161,13 @@ class _CounterFamilies:
         for row in self._of_links:
             answers = whole.answer(row.field)
             if isinstance(answers, Failure):
-                self._lack(fixed, row.name, answers)
-                continue
+                if not (links := self._options.estimates.links(row.field, whole.gpu.answers)):
+                    self._lack(fixed, row.name, answers)
+                answers = dict.fromkeys(links, answers)
             for link, answer in answers.items():
                 if isinstance(value := row.field.value(answer), Failure):
+                    value = self._estimate(whole, row, value, fixed, link)
+                if isinstance(value, Failure):
                     self._lack(fixed, row.name, value)  # once, however many links lack it
                 else:
                     by_link.setdefault(link, {})[row] = value

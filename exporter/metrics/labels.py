@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from exporter.fields.devices import DeviceSelection
+from exporter.fields.estimates import Estimates
 from exporter.metrics.exposition import Labels
 from exporter.metrics.owner_labels import OwnerLabeller
 from exporter.model.gpus import Identity
@@ -54,7 +55,7 @@ class SeriesOptions:
     labels: Labeller
     owners: OwnerLabeller
     devices: DeviceSelection
-    estimate_engine_active: bool
+    estimates: Estimates
     xid_window: float
     clock_window: float
     as_in_4_9: frozenset[str] = frozenset()  # the fields whose series have that release's shape

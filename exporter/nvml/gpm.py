@@ -15,6 +15,7 @@ from exporter.model.sources import (
     Answer,
     Failure,
     Gpm,
+    Reason,
 )
 from exporter.nvml import abi, bindings
 from exporter.nvml.calls import Handle, attempt, entry_failure
@@ -30,13 +31,22 @@ class GpmSampler:
         self._handle, self._instance = handle, instance
         self._buffers: list[Any] = []
         self._sampled_at: float | None = None
+        self._absent: bool | None = None
+
+    def is_absent(self) -> bool:
+        """Return whether the GPU is known to have no GPM. It is asked only before any sample."""
+        if self._absent is None:
+            self._absent = _says_absent(attempt(self._check_support))
+        return self._absent
 
     def read(self, metrics: Sequence[Gpm]) -> dict[Gpm, Answer]:
         if not metrics:
             self._sampled_at = None
             return {}
         had_baseline = self._sampled_at is not None
-        if failure := attempt(self._sample):
+        failure = attempt(self._sample)
+        self._absent = _says_absent(failure)
+        if failure:
             self._sampled_at = None
             return dict.fromkeys(metrics, failure)
         if not had_baseline:
@@ -53,12 +63,16 @@ class GpmSampler:
         while self._buffers:
             attempt(bindings.nvmlGpmSampleFree, self._buffers.pop())
 
+    def _check_support(self) -> Failure | None:
+        support = bindings.nvmlGpmQueryDeviceSupport(self._handle)
+        return None if support.isSupportedDevice else UNSUPPORTED
+
     def _sample(self) -> Failure | None:
         if self._sampled_at is not None:
             if (too_early := self._sampled_at + _SHORTEST_WINDOW - time.monotonic()) > 0:
                 time.sleep(too_early)
-        elif not bindings.nvmlGpmQueryDeviceSupport(self._handle).isSupportedDevice:
-            return UNSUPPORTED
+        elif failure := self._check_support():
+            return failure
         while len(self._buffers) < 2:
             self._buffers.append(bindings.nvmlGpmSampleAlloc())
         self._buffers.reverse()
@@ -79,6 +93,10 @@ class GpmSampler:
             entry.metricId = abi.constant(metric.name)
         bindings.nvmlGpmMetricsGet(request)
         return dict(zip(metrics, map(value_of, entries), strict=True))
+
+
+def _says_absent(failure: Failure | None) -> bool:
+    return failure is not None and failure.reason is Reason.NOT_SUPPORTED
 
 
 def value_of(entry: Any) -> Answer:

@@ -35,7 +35,8 @@ class Reader:
     def __init__(self, handle: Handle, timeline: Timeline) -> None:
         self.handle, self._timeline = handle, timeline
         self.xids = XidWatch(handle)
-        self._fetcher = Fetcher(handle, GpmSampler(handle), timeline.note)
+        self._gpm = GpmSampler(handle)
+        self._fetcher = Fetcher(handle, self._gpm, timeline.note)
         self._support, self._peers = SupportCache(), Peers(handle)
         self._mig = MigReader(handle, timeline)
         self._details = Details(handle, timeline)
@@ -77,7 +78,8 @@ class Reader:
             Own.LINKS: lambda: link_states(self.handle),
             Own.PEERS: lambda: self._peers.statuses(query.peers),
         }
-        wanted, per_link, plain = _sorted_by_kind(query.sources)
+        stand_ins = query.without_gpm if query.without_gpm and self._gpm.is_absent() else ()
+        wanted, per_link, plain = _sorted_by_kind(query.sources + stand_ins)
         answers = self._support.answer(wanted, lambda sources: {s: own[s]() for s in sources})
         self._timeline.note(dict(answers))
 

@@ -55,6 +55,7 @@ class Query(NamedTuple):
     sources: tuple[Source, ...]
     per_instance: tuple[Source, ...]  # for each MIG instance as well
     peers: dict[int, str] | None  # the other healthy GPUs' addresses; None while they start
+    without_gpm: tuple[Source, ...] = ()  # also these, if the GPU has no profiling counters
 
 
 class Read(NamedTuple):

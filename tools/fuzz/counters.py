@@ -7,6 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from exporter.fields.catalog import BY_NAME, FIELDS, derived
 from exporter.fields.devices import DeviceSelection
+from exporter.fields.estimates import Estimates
 from exporter.fields.field import MetricType, as_is
 from exporter.fields.plan import Plan, parse_plan, plan_from_rows, shipped
 from exporter.fields.rows import MAX_ROWS, read_rows
@@ -42,7 +43,7 @@ _GPU = GpuSnapshot(
     reading=Reading(dict(_answers()), 0, 0),
 )
 _LABELS = Labeller(host=(), old_names=False, dashed_model=False)
-_OPTIONS = SeriesOptions(_LABELS, OwnerLabeller(), DeviceSelection(), False, 300, 300)
+_OPTIONS = SeriesOptions(_LABELS, OwnerLabeller(), DeviceSelection(), Estimates(), 300, 300)
 
 
 def check(data: bytes) -> None:

@@ -8,7 +8,7 @@ from exporter.model.sources import ALL_LINKS, LINK, FieldValue, Gpm, Own, PerLin
 
 COUNTER = MetricType.COUNTER
 
-_NAMED_LINKS = range(18)  # DCGM has names for no more; the PER_LINK fields cover any number
+NAMED_LINKS = range(18)  # DCGM has names for no more; the PER_LINK fields cover any number
 _FEC_BINS = range(16)
 _TRAFFIC = bounds.LINK_BYTES_A_SECOND
 _PAYLOAD = _TRAFFIC.scaled(1e-6)
@@ -27,7 +27,7 @@ def _payload(prefix: str, text: str, *ways: str, alias: str = "") -> Iterator[Fi
     old, new = f"{prefix}_BANDWIDTH", f"{prefix}_THROUGHPUT"
     yield from rows(f"{old}_TOTAL {new}_TOTAL {alias}", "", ALL_LINKS, "all NVLinks")
     yield from rows(f"{new}_PER_LINK", "_PER_LINK", LINK, "each NVLink")
-    for n in _NAMED_LINKS:
+    for n in NAMED_LINKS:
         yield from rows(f"{old}_L{n} {new}_L{n}", f"_L{n}", n, f"NVLink {n}")
 
 
@@ -42,7 +42,7 @@ def _profiled(way: str, text: str) -> Iterator[Field]:
     name = f"PROF_NVLINK_{way}_BYTES"
     yield row(f"{name} {name}_PER_SECOND", "TOTAL", "all NVLinks")
     yield row(f"{name}_PER_LINK", "L{link}", "each NVLink")
-    yield from (row(f"PROF_NVLINK_L{n}_{way}_BYTES", f"L{n}", f"NVLink {n}") for n in _NAMED_LINKS)
+    yield from (row(f"PROF_NVLINK_L{n}_{way}_BYTES", f"L{n}", f"NVLink {n}") for n in NAMED_LINKS)
 
 
 def _errors(error: str, in_1x: str, text: str) -> Iterator[Field]:
@@ -52,7 +52,7 @@ def _errors(error: str, in_1x: str, text: str) -> Iterator[Field]:
     yield Field(spellings, total, f"{text} on all NVLinks.", kind=COUNTER)
     each = PerLink(call("NvLinkErrorCounter", LINK, counter))
     yield Field(f"{name}_PER_LINK_TOTAL", each, f"{text} on each NVLink.", kind=COUNTER)
-    for n in _NAMED_LINKS:
+    for n in NAMED_LINKS:
         spellings = f"{name}_COUNT_L{n} {name}_L{n}_TOTAL"
         one = call("NvLinkErrorCounter", n, counter)
         yield Field(spellings, one, f"{text} on NVLink {n}.", kind=COUNTER)
