@@ -62,20 +62,25 @@ class _PartFamilies:
         if reading.lack:
             for row in self._families:
                 self._lack((), row, reading.lack)
+        with_inner = {part.number for part in reading.answers if part.within is not None}
         for part, answers in reading.answers.items():
-            self._add(part, answers)
+            self._add(part, answers, alone=part.number not in with_inner)
         yield from self._families.values()
 
-    def _add(self, part: Part, answers: Answers) -> None:
-        """A whole also has the fields of what is within it, where it has a value for them."""
+    def _add(self, part: Part, answers: Answers, *, alone: bool) -> None:
+        """A whole also has the fields of what is within it, where it has a value for them.
+
+        It gives the reason for such a field only if it is served `alone`, without those parts.
+        """
         is_whole = part.within is None
         values: dict[CounterRow, Value] = {}
         for row in self._families if is_whole else self._of_inner:
             value = row.field.value(answers.get(row.field.source, PENDING))
             if not isinstance(value, Failure):
                 values[row] = value
-            elif not is_whole or row in self._of_wholes:  # once, however many links lack it
-                self._lack(self._naming.labels(Part(part.number)), row, value)
+            elif not is_whole or row in self._of_wholes or (alone and row.field.source in answers):
+                whole = self._naming.labels(Part(part.number))
+                self._lack(whole, row, value)  # once, however many links lack it
 
         texts = sorted((r.name, str(v)) for r, v in values.items() if r.kind is MetricType.LABEL)
         labels = (*self._naming.labels(part), *self._host, *texts)
