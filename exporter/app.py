@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+from exporter.collect.cpus import CpuPoll
 from exporter.collect.loop import CollectLoop
 from exporter.config.live import LivePlan, PlanOrigin
 from exporter.dcgm.engine import Engine
@@ -57,6 +58,7 @@ class Exporter:
         written_to: Latest[Mapping[str, bool]],
         *,
         engine: Engine | None,
+        cpus: CpuPoll,
         dropped_lines: Callable[[], int],
         reload_patience: float,
         exit_on_driver_error: float,
@@ -71,6 +73,7 @@ class Exporter:
         self._web, self._written_to, self._dropped_lines = web, written_to, dropped_lines
         self._engine, self._exit_on_driver_error = engine, exit_on_driver_error
         self._live = LivePlan(origin, collecting, reload_patience, self._publish)
+        self._cpus = cpus
         self._usage: Usage | None = None
         self._owners_guard = Guard("Matching workloads to GPUs")
         self._engine_guard = Guard("Joining the values of the engine")
@@ -124,6 +127,7 @@ class Exporter:
         yield self._measure_usage
         if self._engine:
             yield partial(self._engine.run, self._collecting.snapshots, self.plan, self._publish)
+        yield partial(self._cpus.run, self._publish)
         if tracker := self._owners.tracker:
             yield partial(tracker.run, self._readings, self._publish)
         if hpc_jobs := self._owners.hpc_jobs:
@@ -133,6 +137,7 @@ class Exporter:
 
     def _publish(self) -> None:
         """Join what every part knows now. Each part calls this when it has changed."""
+        self._cpus.read_for(self._live.plan)
         collected = self._collecting.snapshots.value
         if self._engine:
             with self._engine_guard:
@@ -142,6 +147,7 @@ class Exporter:
             collected,
             ready=collected.ready and self._live.known,
             sources=_up_for_all([collected.sources, self._live.sources, self._written_to.value]),
+            cpus=self._cpus.reading,
             usage=self._usage,
             reload_ok=self._live.ok,
             web=self._web.value,

@@ -54,7 +54,7 @@ class DriverFlags:
         text="Use a simulated node instead of the real GPUs.")
     sysfs: Path | None = _flag(
         env="NVML_EXPORTER_SYSFS", type=_FILE, metavar="DIR",
-        text="Where to look for GPUs on the PCI bus; by default /sys.")
+        text="Where to look for GPUs on the PCI bus, and for Grace CPUs; by default /sys.")
     kmsg: Path | None = _flag(
         env="NVML_EXPORTER_KMSG", type=_FILE, metavar="PATH",
         text="The kernel's log, for Xids: a device, FIFO or file. By default /dev/kmsg, "
@@ -97,7 +97,8 @@ class JudgeFlags(DriverFlags):
         text="This site's severities and actions for Xids, and its limits on repeated faults.")
     procfs: Path | None = _flag(
         env="NVML_EXPORTER_PROCFS", type=_FILE, metavar="DIR",
-        text="Where to look up the boot's id and the GPUs' processes; by default /proc.")
+        text="Where to look up the boot's id, the GPUs' processes and the load of Grace CPUs; by "
+             "default /proc.")
 
 
 @dataclass(frozen=True)
@@ -166,6 +167,9 @@ class ServeFlags(JudgeFlags):
         "-s", env="_OTHER_DEVICES_STR", default="f", metavar="f|g[:LIST][+i[:LIST]]",
         needs="remote_hostengine_info",
         text="Which NVSwitches to serve: f for all, g for switches, i for their links.")
+    cpu_devices: str = _flag(
+        "-p", env="_CPU_DEVICES_STR", default="f", metavar="f|g[:LIST][+i[:LIST]]",
+        text="Which Grace CPUs to serve: f for all and their cores, g for CPUs, i for cores.")
     use_old_namespace: bool = _flag(
         "-o", env="_USE_OLD_NAMESPACE", **SWITCH, text="Use the label names of version 1.")
     replace_blanks_in_model_name: bool = _flag(
@@ -272,8 +276,6 @@ class ServeFlags(JudgeFlags):
     kubernetes_gpu_id_type: str = _unused(
         env="_KUBERNETES_GPU_ID_TYPE", type=click.Choice(["uid", "device-name"]), default="uid",
         why="every form of device id is recognised by its shape")
-    cpu_devices: str = _unused(
-        "-p", env="_CPU_DEVICES_STR", default="f", why="NVML does not report on CPUs")
     health_require_gpus: bool = _unused(
         env="_HEALTH_REQUIRE_GPUS", **SWITCH,
         why="/health stays 200, so that a sick driver causes no restart loop; alert on "

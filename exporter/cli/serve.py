@@ -37,6 +37,7 @@ def serve(settings: ServeSettings) -> int:
     owner_sources = owners.from_flags(flags, access)
     host_engine = engine.choose(flags.remote_hostengine_info, access)
     client = host_engine and engine.client(flags, host_engine.address)
+    cpus = access.cpus(flags.collect_interval, flags.cpu_devices)
     with Server(_web_options(flags)) as server:
         fields = f"{len(origin.plan.counters)} fields" if origin.plan else "fields"
         log.info("nvml-exporter %s: %s from %s", __version__, fields, origin.name)
@@ -52,6 +53,7 @@ def serve(settings: ServeSettings) -> int:
             server.status,
             written_to,
             engine=client,
+            cpus=cpus,
             dropped_lines=lambda: queued.dropped if queued else 0,
             reload_patience=2 * flags.read_timeout,
             exit_on_driver_error=flags.exit_on_driver_error,

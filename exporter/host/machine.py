@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
+from exporter.host.file_tree import FileTree, MountedTree
 from exporter.model.gpus import PciGpu, nvml_spelling
 
 _NVIDIA = b"0x10de"
@@ -105,6 +106,9 @@ class Machine(Protocol):
 
     def boot_id(self) -> str | None: ...
 
+    def file_trees(self) -> tuple[FileTree, FileTree]:
+        """Return its /sys and its /proc."""
+
 
 def was_given_every_gpu(machine: Machine) -> bool:
     return not machine.in_container() or os.environ.get("NVIDIA_VISIBLE_DEVICES") == "all"
@@ -121,7 +125,10 @@ class ThisMachine:
     """The real host. Owns the view of its PCI bus."""
 
     def __init__(self, sysfs: Path, procfs: Path) -> None:
-        self._bus, self._procfs = PciBus(sysfs), procfs
+        self._bus, self._sysfs, self._procfs = PciBus(sysfs), sysfs, procfs
+
+    def file_trees(self) -> tuple[FileTree, FileTree]:
+        return MountedTree(self._sysfs), MountedTree(self._procfs)
 
     def boot_id(self) -> str | None:
         return read_boot_id(self._procfs)

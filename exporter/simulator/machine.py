@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
+from exporter.host.file_tree import FileTree
 from exporter.host.machine import CONTROL_DEVICE, DeviceFiles, PciBus, read_boot_id
 from exporter.model.gpus import PciGpu
 from exporter.model.workloads import Allocation, Workload
+from exporter.simulator import grace
 from exporter.simulator.faults import NOT_COUNTED
 from exporter.simulator.live_node import LiveNode
 from exporter.util.threads import in_thread
@@ -31,6 +33,13 @@ class SimulatedMachine:
 
     def boot_id(self) -> str | None:
         return (self._procfs and read_boot_id(self._procfs)) or self._live.node.boot_id
+
+    def file_trees(self) -> tuple[FileTree, FileTree]:
+        live = self._live
+        return (
+            grace.SimulatedTree(lambda: grace.sysfs_files(live.node.grace_cpus)),
+            grace.SimulatedTree(lambda: grace.procfs_files(live.node.grace_cpus, live.seconds)),
+        )
 
     def in_container(self) -> bool:
         return self._live.node.container or self._live.has(None, "no_container_runtime")

@@ -15,6 +15,7 @@ from exporter.model.workloads import Workload
 from exporter.simulator.answers import Table, check_load, parse_table
 from exporter.simulator.engine_table import SimulatedEngine, parse_engine
 from exporter.simulator.faults import Fault, parse_fault
+from exporter.simulator.grace import MAX_CPUS
 from exporter.simulator.mig import PARENT, MigDevice, mig_devices
 from exporter.util.errors import ConfigError
 
@@ -78,6 +79,7 @@ class SimulatedNode:
     others_on_bus: tuple[str, ...] = ()  # GPUs that were not given to this container
     lock_file: str = ""  # holds the driver's global lock, if the node has one
     boot_id: str = "simulated"  # a new one, when the exporter starts, is a reboot
+    grace_cpus: int = 0
 
 
 def shipped_names() -> list[str]:
@@ -150,7 +152,10 @@ def _node(
     others_on_bus: tuple[str, ...] = (),
     lock_file: str = "",
     boot_id: str = "simulated",
+    grace_cpus: int = 0,
 ) -> SimulatedNode:
+    if type(grace_cpus) is not int or not 0 <= grace_cpus <= MAX_CPUS:
+        raise ValueError(f"grace_cpus is {grace_cpus!r}, and must be from 0 to {MAX_CPUS}")
     if not driver.partition(".")[0].isdigit():
         raise ValueError(f"{driver!r} is not a driver version")
     cards = {name: _card(name) for name in {gpu.get("card") for gpu in gpus} if name}
@@ -165,6 +170,7 @@ def _node(
         others_on_bus=tuple(map(_address, others_on_bus)),
         lock_file=os.fspath(lock_file),
         boot_id=str(boot_id),
+        grace_cpus=grace_cpus,
     )
 
 
