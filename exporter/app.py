@@ -4,15 +4,13 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from exporter.collect.cpus import CpuPoll
 from exporter.collect.loop import CollectLoop
 from exporter.config.live import LivePlan, PlanOrigin
-from exporter.dcgm.engine import Engine
 from exporter.fields.plan import Plan
 from exporter.host.usage import UsageMeter
 from exporter.model.gpus import DriverError, Identity
@@ -38,6 +36,16 @@ _RECALL_SECONDS = 1.5
 _NOT_FIXED_BY_RESTART = (DriverError.STARTING, DriverError.HUNG, DriverError.RELEASED)
 
 
+class Supplement(Protocol):
+    """A source of fields that NVML lacks. No verdict rests on it."""
+
+    async def run(self, changed: Callable[[], None]) -> None:
+        """Keep up to date until cancelled, and call `changed` whenever a value may differ."""
+
+    def join(self, snapshot: Snapshot, plan: Plan) -> Snapshot:
+        """Return the snapshot with its values, and from now on read what these two call for."""
+
+
 class OwnerSources(NamedTuple):
     """The parts that say who holds the GPUs. Each is None unless a flag asks for it."""
 
@@ -57,8 +65,7 @@ class Exporter:
         web: Latest[WebStatus],
         written_to: Latest[Mapping[str, bool]],
         *,
-        engine: Engine | None,
-        cpus: CpuPoll,
+        supplements: Sequence[Supplement],
         dropped_lines: Callable[[], int],
         reload_patience: float,
         exit_on_driver_error: float,
@@ -71,13 +78,12 @@ class Exporter:
         self._never_up = optional_sources
         self._collecting, self._origin, self._owners = collecting, origin, owners
         self._web, self._written_to, self._dropped_lines = web, written_to, dropped_lines
-        self._engine, self._exit_on_driver_error = engine, exit_on_driver_error
+        self._supplements, self._exit_on_driver_error = supplements, exit_on_driver_error
         self._live = LivePlan(origin, collecting, reload_patience, self._publish)
-        self._cpus = cpus
         self._usage: Usage | None = None
         self._owners_guard = Guard("Matching workloads to GPUs")
-        self._engine_guard = Guard("Joining the values of the engine")
-        self._readings = Latest(collecting.snapshots.value)  # NVML's and the engine's
+        self._supplements_guard = Guard("Joining other sources")
+        self._readings = Latest(collecting.snapshots.value)  # with the supplements' values
         self._snapshots = Latest(collecting.snapshots.value)
         self._stop = asyncio.Event()
         self._status = 0
@@ -125,9 +131,8 @@ class Exporter:
         yield partial(self._follow, self._written_to)
         yield self._live.run
         yield self._measure_usage
-        if self._engine:
-            yield partial(self._engine.run, self._collecting.snapshots, self.plan, self._publish)
-        yield partial(self._cpus.run, self._publish)
+        for supplement in self._supplements:
+            yield partial(supplement.run, self._publish)
         if tracker := self._owners.tracker:
             yield partial(tracker.run, self._readings, self._publish)
         if hpc_jobs := self._owners.hpc_jobs:
@@ -137,17 +142,15 @@ class Exporter:
 
     def _publish(self) -> None:
         """Join what every part knows now. Each part calls this when it has changed."""
-        self._cpus.read_for(self._live.plan)
         collected = self._collecting.snapshots.value
-        if self._engine:
-            with self._engine_guard:
-                collected = self._engine.join(collected)
+        for supplement in self._supplements:
+            with self._supplements_guard:
+                collected = supplement.join(collected, self._live.plan)
         self._readings.publish(collected)
         snapshot = replace(
             collected,
             ready=collected.ready and self._live.known,
             sources=_up_for_all([collected.sources, self._live.sources, self._written_to.value]),
-            cpus=self._cpus.reading,
             usage=self._usage,
             reload_ok=self._live.ok,
             web=self._web.value,

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from exporter.fields import names
-from exporter.fields.catalog import BY_NAME, FIELDS, derived
+from exporter.fields.catalog import BY_NAME, FIELDS, OF_GPUS, derived
 from exporter.fields.field import MetricType
 from exporter.model.sources import (
     ERROR,
@@ -14,7 +14,6 @@ from exporter.model.sources import (
     Call,
     FieldValue,
     Gpm,
-    OfPart,
     PerLink,
 )
 from tests.harness import ROOT, Node, run
@@ -93,8 +92,6 @@ EXPECTED_LABELS = {
     "DCGM_FI_DEV_PLATFORM_INFINIBAND_GUID": "0xab00000000020001",
     "DCGM_FI_DEV_PLATFORM_CHASSIS_SERIAL_NUMBER": "1821",
 }
-# The DCGM_EXP_ metrics, switches and CPUs have tests of their own.
-OF_GPUS = {field for field in FIELDS if not isinstance(field.source, OfPart)} - {*derived.FIELDS}
 
 
 def batched_answers():
@@ -119,7 +116,9 @@ def test_no_name_has_two_meanings():
 
 
 def test_every_name_is_served_with_a_value(start, answering_everything, counters):
-    fields = {name: field for name, field in BY_NAME.items() if field in OF_GPUS}
+    # The DCGM_EXP_ metrics wait for events and peers, and have tests of their own.
+    plain = {*OF_GPUS} - {*derived.FIELDS}
+    fields = {name: field for name, field in BY_NAME.items() if field in plain}
     path = counters(*(f"{name}, {field.kind}" for name, field in fields.items()))
     page = start("--simulate", answering_everything, "-f", path, "-c", 3_600_000).settled()
 

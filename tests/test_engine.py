@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -81,9 +82,10 @@ def test_a_mixed_node_gets_only_what_nvml_lacks(start, tmp_path, counters, versi
 
 def test_without_the_flag_no_engine_is_asked(start, tmp_path, counters):
     node = Node(tmp_path / "plain.toml", card="a100-80gb")
-    page = start("--simulate", node, "-f", counters(SM, HEAT)).settled()
+    page = (exporter := start("--simulate", node, "-f", counters(SM, HEAT))).settled()
     assert (up(page), page.unavailable(0)) == (None, {SM: "not_supported"})
     assert page.value("nvml_exporter_counter_skipped", field=HEAT, reason="not_in_nvml") == 1
+    assert exporter.lines(HEAT, "need a host engine")
 
 
 @pytest.mark.parametrize(
@@ -154,6 +156,15 @@ def test_a_refused_watch_says_why_and_leaves_the_rest(
     node.change(engine={"switches": SWITCHES})
     exporter.until(lambda page: up(page) and page.value(ACTIVE, gpu=0) == 0.985)
     assert "nvml_gpu_field_estimated" not in exporter.scrape()
+
+
+def test_values_that_stopped_before_the_clock_was_set_back_are_not_served(start, node, counters):
+    node.change(engine={"faults": [{"kind": "frozen"}]})
+    with EngineThread(node, wall_clock=lambda: time.time() + 3600) as engine:
+        exporter = start("--simulate", node, "-r", engine.address, "-f", counters(SM))
+        exporter.until(lambda _: engine.record.accepted > 1, always=lambda page: SM not in page)
+        node.change(engine={})
+        exporter.until(lambda page: up(page) and page.by_gpu(SM) == {0: 0.92, 1: 0.92})
 
 
 def test_changes_are_followed_and_a_release_closes_every_connection(

@@ -102,6 +102,7 @@ def test_a_refusal_is_seen_in_the_header_and_in_the_body(title, ask):
         (b"d", struct.pack("<d", 2.0**47 + 3), "no_permission"),
         (b"d", struct.pack("<d", 2.0**50), "error"),
         (b"d", struct.pack("<d", math.nan), "error"),
+        (b"d", struct.pack("<d", -math.inf), "error"),
         (b"i", struct.pack("<q", 0x7FFFFFFFFFFFFFFF), "error"),
         (b"i", struct.pack("<q", 0x7FFFFFF1), "not_supported"),
         (b"i", struct.pack("<q", 0x7FFFFFF4), 0x7FFFFFF4),

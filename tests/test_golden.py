@@ -21,13 +21,17 @@ def steady(text, moving=CHANGES_WITH_TIME):
     )
 
 
+def sources(page):
+    return [up for _, up in page.select("nvml_exporter_source_up")]
+
+
 @pytest.mark.parametrize("name", shipped_names())
 def test_a_shipped_node_is_served_as_before(start, name):
     exporter = start("--simulate", name)
     if name == "load-crash":
         page = exporter.until(lambda page: page.driver == "crashed")
     else:
-        page = exporter.settled()
+        page = exporter.until(lambda page: page.settled and 0 not in sources(page))
     found = steady(page.text, f"DCGM_|{CHANGES_WITH_TIME}") if name == "demo" else steady(page.text)
 
     expected = GOLDEN / f"{name}.prom"

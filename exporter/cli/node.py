@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from exporter.cli.flags import DriverFlags, JudgeFlags, ServeFlags
-from exporter.collect.cpus import CpuPoll
 from exporter.collect.loop import CollectLoop
 from exporter.collect.settings import CollectSettings, Timing
 from exporter.fields.devices import DeviceSelection
@@ -54,10 +53,6 @@ class NodeAccess:
             _settings(self.flags, interval), also_read=always_read, policy=self.policy
         )
         return CollectLoop(WorkerPool("exporter.worker_main", self.library), self.machine, settings)
-
-    def cpus(self, interval: float, selection: str) -> CpuPoll:
-        devices = DeviceSelection.parse(selection.strip() or "f", "-p")
-        return CpuPoll(self.machine, devices, _settings(self.flags, interval).timing)
 
 
 def _settings(flags: DriverFlags, interval: float) -> CollectSettings:

@@ -8,7 +8,7 @@ from functools import partial
 
 from exporter import __version__
 from exporter.app import Exporter, Output
-from exporter.cli import engine, enrichment, logs, node, owners
+from exporter.cli import enrichment, logs, node, owners, supplements
 from exporter.cli.flags import ServeFlags
 from exporter.cli.settings import ServeSettings
 from exporter.conditions.dry_run import DryRunNode
@@ -35,13 +35,11 @@ def serve(settings: ServeSettings) -> int:
     queued = logs.configure_queued(flags.log_format, debug=flags.debug)
     access, options = node.choose(flags), series_options(flags)
     owner_sources = owners.from_flags(flags, access)
-    host_engine = engine.choose(flags.remote_hostengine_info, access)
-    client = host_engine and engine.client(flags, host_engine.address)
-    cpus = access.cpus(flags.collect_interval, flags.cpu_devices)
+    others = supplements.from_flags(flags, access)
     with Server(_web_options(flags)) as server:
         fields = f"{len(origin.plan.counters)} fields" if origin.plan else "fields"
         log.info("nvml-exporter %s: %s from %s", __version__, fields, origin.name)
-        _log_warnings(settings)
+        _log_warnings(settings, others)
         enrichment.await_required(flags, settings.enrichment)
         written_to = Latest[Mapping[str, bool]]({})
         exporter = Exporter(
@@ -52,8 +50,7 @@ def serve(settings: ServeSettings) -> int:
             owner_sources,
             server.status,
             written_to,
-            engine=client,
-            cpus=cpus,
+            supplements=others.sources,
             dropped_lines=lambda: queued.dropped if queued else 0,
             reload_patience=2 * flags.read_timeout,
             exit_on_driver_error=flags.exit_on_driver_error,
@@ -62,9 +59,7 @@ def serve(settings: ServeSettings) -> int:
         outputs: list[Output] = [partial(server.serve, plan=exporter.plan, options=options)]
         if directory := node.state_dir(flags):
             outputs.append(partial(local.serve, directory=directory, options=options))
-        outputs += _node_writers(flags, written_to)
-        if host_engine and (stand_in := host_engine.stand_in):
-            outputs.append(lambda _: stand_in())
+        outputs += _node_writers(flags, written_to) + others.stand_ins
         gc.freeze()  # what is loaded by now stays, so no collection need visit it again
         return asyncio.run(exporter.run(outputs))
 
@@ -74,21 +69,23 @@ def rehearse(settings: ServeSettings) -> None:
     flags = settings.flags
     logs.configure(flags.log_format, debug=flags.debug)
     series_options(flags)
-    owners.from_flags(flags, node.choose(flags))
+    owners.from_flags(flags, access := node.choose(flags))
+    others = supplements.from_flags(flags, access)
     if flags.web_config_file:
         from exporter.web.config import WebConfig
 
         WebConfig(flags.web_config_file).warn_if_empty()
     if not flags.web_systemd_socket:
         listeners.host_and_port(flags.address)
-    _log_warnings(settings)
+    _log_warnings(settings, others)
 
 
-def _log_warnings(settings: ServeSettings) -> None:
+def _log_warnings(settings: ServeSettings, others: supplements.Supplements) -> None:
     for warning in settings.warnings:
         log.warning("%s", warning)
     if plan := settings.origin.plan:
         log_skipped_rows(plan, settings.origin.name)
+        others.warn_of_unread_rows(plan)
 
 
 def series_options(flags: ServeFlags) -> SeriesOptions:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from exporter.collect.settings import Timing
@@ -11,6 +12,7 @@ from exporter.fields.plan import Plan
 from exporter.host.grace import GraceReader
 from exporter.host.machine import Machine
 from exporter.model.parts import PartsReading
+from exporter.model.snapshot import Snapshot
 from exporter.model.sources import CPU_PARTS, PENDING, Source
 from exporter.util.errors import Guard
 from exporter.util.file_poll import FilePoll
@@ -30,10 +32,12 @@ class CpuPoll:
         self._wanted: frozenset[Source] = frozenset()
         self._poll: FilePoll[PartsReading] | None = None
 
-    def read_for(self, plan: Plan) -> None:
-        """Read what this plan needs from now on, starting at once."""
-        if plan is self._plan:
-            return
+    def join(self, snapshot: Snapshot, plan: Plan) -> Snapshot:
+        if plan is not self._plan:
+            self._read_for(plan)
+        return replace(snapshot, cpus=self.reading) if self.reading else snapshot
+
+    def _read_for(self, plan: Plan) -> None:
         wanted = frozenset(row.field.source for row in plan.rows_of(*CPU_PARTS))
         if self._poll and wanted - self._wanted:
             self._poll.look_now()

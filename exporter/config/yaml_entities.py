@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import Any
 
 from exporter.config.yaml_keys import Kind
-from exporter.fields.devices import ALL, DeviceSelection
+from exporter.fields.devices import ALL, NOTHING, DeviceSelection
 from exporter.util import strict_yaml
 from exporter.util.strict_yaml import Section, YamlError, one_of
 
@@ -47,7 +47,7 @@ def _lists(text: str, keys: tuple[str, str]) -> dict[str, Any]:
     def listed(spans: tuple[range, ...]) -> str | list[int]:
         return "all" if spans == ALL else list(islice(chain(*spans), _MOST_INDICES + 1)) or "none"
 
-    chosen = DeviceSelection.parse(text)
+    chosen = DeviceSelection.parse_parts(text, "-d")
     if chosen == DeviceSelection():
         return dict.fromkeys(keys, "all")
     return dict(zip(keys, (listed(chosen.gpus), listed(chosen.instances)), strict=True))
@@ -71,6 +71,8 @@ def _with_parts(parts: str) -> Kind:
     keys = ("indices", parts)
 
     def to_flag(section: Section) -> str:
+        if section.get("indices") == NOTHING and section.get(parts, NOTHING) == NOTHING:
+            return NOTHING
         selection = _selection(section, keys, left_out="all")
         return _FLEX if selection == "g+i" else selection
 

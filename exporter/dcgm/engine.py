@@ -50,36 +50,30 @@ class Engine:
 
     def __init__(self, settings: EngineSettings, switches: DeviceSelection) -> None:
         self._settings, self._chosen = settings, switches
-        self._wants: Mapping[Hashable, Want] = {}
+        self._wants = Latest[Mapping[Hashable, Want]]({})
         self._watches: dict[Hashable, Watch] = {}
         self._logged: str | None = ""  # the problem that was last logged; None for none
 
-    async def run(
-        self, snapshots: Latest[Snapshot], plan: Callable[[], Plan], changed: Callable[[], None]
-    ) -> None:
+    async def run(self, changed: Callable[[], None]) -> None:
         def note_change() -> None:
             self._log()
             changed()
 
-        self._wants = {}
-        tasks: dict[Hashable, asyncio.Task[None]] = {}
+        running: dict[tuple[Hashable, Want], asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
-            async for snapshot in snapshots.follow(every=self._settings.poll):
-                earlier, self._wants = self._wants, self._wanted(snapshot, plan())
-                for name in earlier:
-                    if earlier[name] != self._wants.get(name):
-                        tasks.pop(name).cancel()
+            async for wants in self._wants.follow():
+                for outdated in running.keys() - wants.items():
+                    running.pop(outdated).cancel()
                 self._watches = {
                     name: self._watches.get(name) or Watch(self._settings, note_change)
-                    for name in self._wants
+                    for name in wants
                 }
-                for name in self._wants.keys() - tasks.keys():
-                    tasks[name] = group.create_task(self._watches[name].run(self._wants[name]))
-                if earlier != self._wants:
-                    changed()
+                for name, want in wants.items() - running.keys():
+                    running[name, want] = group.create_task(self._watches[name].run(want))
+                changed()
 
-    def join(self, snapshot: Snapshot) -> Snapshot:
-        """Return the snapshot with the engine's answers where NVML has none."""
+    def join(self, snapshot: Snapshot, plan: Plan) -> Snapshot:
+        self._wants.publish(self._wanted(snapshot, plan))
         now, sources = time.monotonic(), snapshot.sources
         if self._watches:  # There are none at first, nor while the GPUs are released.
             sources = sources | {SOURCE: self._is_up}
@@ -141,7 +135,7 @@ class Engine:
         return replace(gpu, reading=gpu.reading._replace(answers=answers, instances=tuple(parts)))
 
     def _switches(self, now: float) -> PartsReading:
-        want, watch = self._wants.get(_SWITCHES), self._watches.get(_SWITCHES)
+        want, watch = self._wants.value.get(_SWITCHES), self._watches.get(_SWITCHES)
         if not (isinstance(want, SwitchFields) and watch):
             return PartsReading({}, lack=FROM_ENGINE[Reason.PENDING])
         answers: dict[Part, Answers] = {

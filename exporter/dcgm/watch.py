@@ -16,6 +16,7 @@ from exporter.util.backoff import Backoff
 
 _LONGEST_POLL_SECONDS = 10.0
 _LONGEST_RETRY_SECONDS = 30.0
+_CLOCK_SLACK_SECONDS = 0.1
 _POLLS_BETWEEN_SURVEYS = 6  # A link can go down, and the engine can learn late of a MIG change.
 _STOPPED = "its values have stopped changing their time"
 
@@ -39,6 +40,13 @@ class EngineSettings(NamedTuple):
     @property
     def poll(self) -> float:
         return min(self.interval, _LONGEST_POLL_SECONDS)
+
+
+class _Moment(NamedTuple):
+    """One time on both clocks."""
+
+    monotonic: float
+    wall: float
 
 
 class _AgedAnswer(NamedTuple):
@@ -93,8 +101,9 @@ class Watch:
             for subjects, fields in groups:
                 await engine.watch([*subjects], fields, settings.interval, settings.init_timeout)
             for polls in itertools.count(1):
+                asked = _Moment(time.monotonic(), time.time())
                 found = [await engine.values([*group.subjects], group.fields) for group in groups]
-                self._take(layout, [record for records in found for record in records])
+                self._take(layout, [record for records in found for record in records], asked)
                 await asyncio.sleep(settings.poll)
                 # With nothing to poll, the survey is what shows that the engine is still there.
                 if polls % _POLLS_BETWEEN_SURVEYS == 0 or not groups:
@@ -104,36 +113,41 @@ class Watch:
                         raise EngineError(_STOPPED, Reason.STALE)
                     backoff.reset()
 
-    def _take(self, layout: Layout, records: list[Record]) -> None:
+    def _take(self, layout: Layout, records: list[Record], asked: _Moment) -> None:
         by_key = {(record.entity, record.field): record for record in records}
         self._samples = {
             subject: {
-                field: self._sample(by_key.get((entity, field)), self._latest(subject, field))
+                field: self._sample(
+                    by_key.get((entity, field)), self._latest(subject, field), asked
+                )
                 for field in group.fields
             }
             for group in layout.groups
             for entity, subject in group.subjects.items()
         }
         self._layout, self.lack = layout, None
-        self.expires = time.monotonic() + self._settings.max_age
+        self.expires = asked.monotonic + self._settings.max_age
         self.problem = self._judge(layout)
         self._changed()
 
     def _latest(self, subject: Subject, field: int) -> _AgedAnswer | None:
         return self._samples.get(subject, {}).get(field)
 
-    def _sample(self, record: Record | None, earlier: _AgedAnswer | None) -> _AgedAnswer:
+    def _sample(
+        self, record: Record | None, earlier: _AgedAnswer | None, asked: _Moment
+    ) -> _AgedAnswer:
         """The engine goes on giving a value after it has stopped measuring, so each is aged."""
         if record is None or isinstance(record.answer, Failure | str):
             return _AgedAnswer(record.answer if record else _ERROR)
         if earlier and earlier.stamp == record.time:
             return earlier
-        age = max(0.0, time.time() - record.time)
+        age = asked.wall - record.time
         if earlier and earlier.stamp:  # It has moved, so it is fresh even if the clock was set.
             age = min(age, self._settings.interval)
-        return _AgedAnswer(
-            record.answer, record.time, time.monotonic() - age + self._settings.max_age
-        )
+        elif record.time > time.time() + _CLOCK_SLACK_SECONDS:  # The clock has been set back.
+            age = math.inf
+        expires = asked.monotonic - max(0.0, age) + self._settings.max_age
+        return _AgedAnswer(record.answer, record.time, expires)
 
     def _answers(self) -> list[Answer]:
         now = time.monotonic()

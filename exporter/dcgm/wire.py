@@ -4,6 +4,7 @@ They are DCGM's own C structures, little-endian, and are the same from DCGM 3.0 
 command's name says otherwise.
 """
 
+import math
 import struct
 from collections.abc import Iterator
 from enum import Enum, IntEnum
@@ -191,7 +192,7 @@ def _answer(kind: bytes, value: bytes) -> Answer:
         for place, reason in enumerate(_BLANK_REASONS):
             if number == first + place:
                 return FROM_ENGINE[reason]
-    return number if number < _FIRST_BLANKS[kind][0] else FROM_ENGINE[Reason.ERROR]  # NaN too
+    return number if -math.inf < number < _FIRST_BLANKS[kind][0] else FROM_ENGINE[Reason.ERROR]
 
 
 def _text(octets: bytes) -> str:

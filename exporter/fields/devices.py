@@ -7,6 +7,7 @@ from exporter.model.parts import Part
 from exporter.util.errors import ConfigError
 
 _SPAN = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+NOTHING = "none"
 ALL = (range(1 << 62),)
 
 
@@ -31,6 +32,15 @@ class DeviceSelection:
         except ValueError as error:
             raise ConfigError(f"{flag} {text!r}: {error}") from error
         return cls(chosen.get("g", ()), chosen.get("i", ()))
+
+    @classmethod
+    def parse_parts(cls, text: str, flag: str) -> "DeviceSelection":
+        """For `-s` and `-p`, which may also choose nothing."""
+        return (
+            cls((range(0),), (range(0),))
+            if text == NOTHING
+            else cls.parse(text.strip() or "f", flag)
+        )
 
     def may_need(self, gpu: int) -> bool:
         """Whether to open it at all. Which instances it has is not known before that."""

@@ -18,7 +18,7 @@ from exporter.metrics.owner_labels import OwnerLabeller
 from exporter.model.gpus import Identity, State, Status
 from exporter.model.readings import Reading
 from exporter.model.snapshot import EventCounts, GpuSnapshot, Snapshot
-from exporter.model.sources import Answer, PerLink, Source
+from exporter.model.sources import Answer, PartKind, PerLink, Source
 from tools.fuzz.targets import FuzzTarget, may_be_refused
 
 _SUGGEST_ONE_IN = 64  # A suggestion costs as much as a hundred other inputs.
@@ -72,10 +72,12 @@ def assert_served(plan: Plan) -> None:
         samples = families[name].samples if name in families else ()
         return {sample.labels.get("field", "") for sample in samples}
 
+    of_parts = plan.rows_of(*PartKind)  # This node has no switches and no Grace CPUs.
     served = set(re.findall(r"^# TYPE ((?i:dcgm_)\S+)", text, re.MULTILINE))
     assert served <= {row.name for row in plan.counters}
-    assert named_in("nvml_exporter_counter_skipped") <= {row.name for row in plan.skipped}
-    for row in plan.counters:
+    unused = {row.name for row in plan.skipped} | {row.name for row in of_parts}
+    assert named_in("nvml_exporter_counter_skipped") <= unused
+    for row in {*plan.counters} - {*of_parts}:
         if row.name in served:
             family = families.get(row.name) or families[row.name.removesuffix("_total")]
             assert family.documentation.split() == row.help.split()

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from exporter.dcgm import wire
 from exporter.dcgm.client import Client
-from exporter.dcgm.wants import Device, Profiling, Switches
+from exporter.dcgm.wants import Device, Profiling, SwitchFields
 from exporter.fields.devices import DeviceSelection
 from exporter.model.sources import Failure, OfPart, PartKind
 from tools.fuzz.targets import FuzzTarget, assert_stays_text, may_be_refused
@@ -24,7 +24,7 @@ _UUID = "GPU-0"
 _OF_SWITCHES = frozenset({OfPart(PartKind.SWITCH, 858), OfPart(PartKind.SWITCH_LINK, 780)})
 _WANTS = (
     Profiling((Device(_UUID), Device(_UUID, 2)), frozenset({1001, 1009})),
-    Switches(_OF_SWITCHES, DeviceSelection(), frozenset({_UUID})),
+    SwitchFields(_OF_SWITCHES, DeviceSelection(), frozenset({_UUID})),
 )
 
 # A loop opens sockets of its own, which a target may not do once the fuzzing has begun.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import psutil
 
-from exporter.fields.catalog import BY_NAME, FIELDS
+from exporter.fields.catalog import BY_NAME, OF_GPUS
 from exporter.util import libc
 from exporter.util.errors import ConfigError
 from tools.hardware.agreement import ServedFields
@@ -24,7 +24,7 @@ from tools.harness.scrape import Scrape
 _TIMEOUT_SECONDS = 120.0  # NVML alone may take a minute to start.
 _UNAVAILABLE = "nvml_gpu_field_unavailable"
 
-EVERY_FIELD = "".join(f"{field.names[0]}, {field.kind}\n" for field in FIELDS)
+EVERY_FIELD = "".join(f"{field.names[0]}, {field.kind}\n" for field in OF_GPUS)
 
 
 class MemoryUse(NamedTuple):

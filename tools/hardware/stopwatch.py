@@ -10,7 +10,7 @@ from typing import Any
 
 import pynvml
 
-from exporter.fields.catalog import FIELDS, PER_INSTANCE
+from exporter.fields.catalog import OF_GPUS, PER_INSTANCE
 from exporter.model.sources import BUSIEST_SAMPLE, PROCESS_USE, PROCESSES, Own
 from exporter.nvml import library
 from exporter.nvml.reader import Reader
@@ -41,7 +41,7 @@ class _Timed:
 
 
 def _query(peers: dict[int, str]) -> Query:
-    fields = (field.source for field in FIELDS)
+    fields = (field.source for field in OF_GPUS)
     sources = dict.fromkeys((*fields, Own.LINKS, PROCESSES, PROCESS_USE, BUSIEST_SAMPLE))
     return Query(tuple(sources), tuple(PER_INSTANCE), peers)
 

@@ -10,7 +10,7 @@ import click
 from exporter.cli import logs, node
 from exporter.cli.flags import DriverFlags, options
 from exporter.cli.observe import keep_output_from_workers, observe
-from exporter.fields.catalog import FIELDS
+from exporter.fields.catalog import OF_GPUS
 from exporter.simulator.recording import node_file
 from exporter.util.errors import ConfigError
 
@@ -30,7 +30,7 @@ def command(output: Path | None, **values: Any) -> None:
     if output and output.is_file():
         raise ConfigError(f"{str(output)!r} already exists")
     text = node_file(
-        asyncio.run(observe(access, (field.source for field in FIELDS))), access.machine
+        asyncio.run(observe(access, (field.source for field in OF_GPUS))), access.machine
     )
     if output is None:
         sys.stdout.write(text)

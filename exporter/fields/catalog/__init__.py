@@ -19,7 +19,7 @@ from exporter.fields.catalog import (
     switches,
 )
 from exporter.fields.field import Field
-from exporter.model.sources import BUSIEST_SAMPLE, PROCESSES, FieldValue, Own, Source
+from exporter.model.sources import BUSIEST_SAMPLE, PROCESSES, FieldValue, OfPart, Own, Source
 
 TOPICS = {
     "Identity and modes": identity.FIELDS,
@@ -37,6 +37,7 @@ TOPICS = {
 }
 FIELDS = tuple(field for fields in TOPICS.values() for field in fields)
 BY_NAME = {name: field for field in FIELDS for name in field.names}
+OF_GPUS = tuple(field for field in FIELDS if not isinstance(field.source, OfPart))
 # What a worker asks of each MIG instance, as well as of its GPU.
 PER_INSTANCE = {PROCESSES, *(field.source for field in FIELDS if field.per_instance)} - {*Own}
 
