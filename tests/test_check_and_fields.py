@@ -90,7 +90,7 @@ def test_fields_finds_a_word_in_any_name():
 
 
 @pytest.mark.parametrize(
-    ("word", "hint"), [("gpu_tmep", "GPU_TEMP"), ("DCGM_FI_DEV_CPU_MODEL", "about the CPU")]
+    ("word", "hint"), [("gpu_tmep", "GPU_TEMP"), ("DCGM_FI_DEV_CONNECTX_NAME", "ConnectX")]
 )
 def test_fields_says_why_it_found_nothing(word, hint):
     assert_one_line_error(run("fields", word), word, hint)

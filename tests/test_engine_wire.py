@@ -150,6 +150,7 @@ def test_fields_have_dcgms_numbers():
         ("[::1]:6", ("::1", 6)),
         ("fd00::7", ("fd00::7", 5555)),
         ("tcp://localhost:7", ("localhost", 7)),
+        ("vsock://3:5555", None),
         ("unix:///run/dcgm.sock", ("/run/dcgm.sock", None)),
     ],
 )

@@ -83,7 +83,7 @@ def test_dstack(start, node, counters, alias):
     assert exporter.process.wait() == 0
 
 
-def test_the_gpu_operator(start, node, kubelet, alias):
+def test_the_gpu_operator(start, node, kubelet, alias, tmp_path):
     kubelet.pods = [pod("train", GPU0)]
     kubelet.start()
     alias["env"] |= {
@@ -91,7 +91,7 @@ def test_the_gpu_operator(start, node, kubelet, alias):
         "DCGM_POD_RESOURCES_KUBELET_SOCKET": kubelet.path,
         "DCGM_EXPORTER_KUBERNETES": "true",
         "DCGM_EXPORTER_COLLECTORS": "/etc/dcgm-exporter/dcp-metrics-included.csv",
-        "DCGM_REMOTE_HOSTENGINE_INFO": "nvidia-dcgm:5555",
+        "DCGM_REMOTE_HOSTENGINE_INFO": f"unix://{tmp_path}/absent",
         "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS": "true",
         "NODE_NAME": "worker-7",
     }
@@ -99,7 +99,7 @@ def test_the_gpu_operator(start, node, kubelet, alias):
     page = exporter.until(lambda page: page.settled and page.select(TEMP, pod="train"))
     assert page.labels("DCGM_FI_PROF_GR_ENGINE_ACTIVE", pod="train")["Hostname"] == "worker-7"
     assert exporter.get("/health").status == 200
-    assert len(exporter.lines("WARNING", "DCGM_REMOTE_HOSTENGINE_INFO", "no effect")) == 1
+    exporter.await_line("WARNING", "host engine", "cannot be used")
     exporter.await_line("kubernetes_api is down", "may list and watch pods")
     if not os.path.exists(alias["env"]["DCGM_EXPORTER_COLLECTORS"]):
         assert exporter.lines("dcp-metrics-included.csv does not exist; using the built-in")

@@ -22,7 +22,7 @@ def examine(
     *,
     kubernetes: bool,
 ) -> tuple[Snapshot, list[Finding]]:
-    address = Address.parse(host_engine) if host_engine else None
+    address = Address.parse(host_engine or "")
 
     async def look(access: node.NodeAccess) -> tuple[Snapshot, list[Finding]]:
         reply = asyncio.create_task(kubelet.ask(socket_path, names)) if socket_path else None

@@ -11,6 +11,7 @@ from exporter.cli.layers import Layers
 from exporter.config import files
 from exporter.config.configmap import ConfigMap
 from exporter.config.live import PlanOrigin
+from exporter.dcgm.address import VSOCK
 from exporter.fields.compat import Compat
 from exporter.fields.plan import Plan, shipped
 from exporter.util.errors import ConfigError
@@ -40,6 +41,8 @@ def resolve(layers: Layers) -> ServeSettings:
     if flags.collect_interval < _SHORTEST_INTERVAL:
         warnings.append("An interval under 100 ms is too short for NVML; using 100 ms")
         flags = replace(flags, collect_interval=_SHORTEST_INTERVAL)
+    if (flags.remote_hostengine_info or "").startswith(VSOCK):
+        warnings.append("-r has no effect: an engine behind vsock has another machine's GPUs")
     if config and config.own_intervals:
         warnings.append(
             f"The {config.own_intervals} have no effect: every field is read at the one "

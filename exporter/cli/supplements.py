@@ -36,15 +36,14 @@ def from_flags(flags: ServeFlags, access: NodeAccess) -> Supplements:
     limits = flags.collect_interval, flags.read_timeout, flags.init_timeout
     cpus = DeviceSelection.parse_parts(flags.cpu_devices, "-p")
     found = Supplements([CpuPoll(access.machine, cpus, Timing(*limits, flags.kill_after))], [])
-    if flags.remote_hostengine_info:
-        address = Address.parse(flags.remote_hostengine_info)
-    elif access.live and access.live.node.engine:
+    address = Address.parse(flags.remote_hostengine_info or "")
+    if not address and access.live and access.live.node.engine:
         from exporter.simulator.engine import StandInEngine
 
-        address = Address(f"\0nvml-exporter-{os.getpid()}-simulated-engine")
-        stand_in = StandInEngine(access.live)
-        found.stand_ins.append(lambda _: stand_in.run(address.host))
-    else:
+        path = f"\0nvml-exporter-{os.getpid()}-simulated-engine"
+        address, stand_in = Address(path), StandInEngine(access.live)
+        found.stand_ins.append(lambda _: stand_in.run(path))
+    if not address:
         return found
     switches = DeviceSelection.parse_parts(flags.switch_devices, "-s")
     found.sources.append(Engine(EngineSettings(address, *limits), switches))

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from exporter.util.errors import ConfigError
 
+VSOCK = "vsock://"
 _PORT = 5555
 
 
@@ -18,8 +19,10 @@ class Address(NamedTuple):
     port: int | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Address":
-        text = text.strip()
+    def parse(cls, text: str) -> "Address | None":
+        """Return None for no engine, and for one behind vsock, which has another machine's GPUs."""
+        if not (text := text.strip()) or text.startswith(VSOCK):
+            return None
         if (path := text.removeprefix("unix://")).startswith("/"):
             return cls(path)
         with contextlib.suppress(ValueError):  # Google's manifest passes the node's IP as it is.

@@ -10,7 +10,7 @@ from typing import Any
 
 from exporter.dcgm import wire
 from exporter.dcgm.address import Address
-from exporter.dcgm.wire import Command, EngineEntity, EngineError, Kind, Record, Reply
+from exporter.dcgm.wire import Command, EngineEntity, EngineError, EntityKind, Record, Reply
 from exporter.util.threads import in_thread
 
 _MOST_ENTITIES = 64  # in a request for values, and in a group of DCGM 3
@@ -62,7 +62,7 @@ class Client:
     async def gpus(self) -> dict[str, EngineEntity]:
         """Return them by UUID. The engine's numbers need not be NVML's."""
         reply = await self._ask(Command.GPUS)
-        listed = [EngineEntity(Kind.GPU, reply.get(at)) for at in reply.items(156, 28, 4, 32)]
+        listed = [EngineEntity(EntityKind.GPU, reply.get(at)) for at in reply.items(156, 28, 4, 32)]
         found = await self.values(listed, [_UUID], live=True)
         return {each.answer: each.entity for each in found if isinstance(each.answer, str)}
 
@@ -71,10 +71,10 @@ class Client:
         reply = await self._ask(Command.MIG_TREE, (24, "I", 0x02011F08))
         return {
             (reply.text(at + 16, 128), reply.get(at + 148)): EngineEntity(
-                Kind.INSTANCE, reply.get(at + 4)
+                EntityKind.INSTANCE, reply.get(at + 4)
             )
             for at in reply.items(28, 32, 164, 448)
-            if reply.get(at) == Kind.INSTANCE
+            if reply.get(at) == EntityKind.INSTANCE
         }
 
     async def profiling_fields(self, gpu: EngineEntity) -> set[int]:
@@ -87,9 +87,9 @@ class Client:
 
     async def switches(self) -> list[EngineEntity]:
         command, most = (Command.ENTITIES_3, 64) if self._is_3 else (Command.ENTITIES_4, 1024)
-        reply = await self._ask(command, (24, "I", Kind.SWITCH))
+        reply = await self._ask(command, (24, "I", EntityKind.SWITCH))
         return [
-            EngineEntity(Kind.SWITCH, reply.get(at))
+            EngineEntity(EntityKind.SWITCH, reply.get(at))
             for at in reply.items(28 + 4 * most, 28, 4, most)
         ]
 
@@ -103,7 +103,9 @@ class Client:
             return {}  # In these releases a link's id has no room for its switch.
         reply = await self._ask(command, (24, "I", word))
         return {
-            (switch, link): EngineEntity(Kind.LINK, Kind.SWITCH + (link << 8) + (switch << shift))
+            (switch, link): EngineEntity(
+                EntityKind.LINK, EntityKind.SWITCH + (link << 8) + (switch << shift)
+            )
             for at in reply.items(2464, 2468, 4 + 4 * links, 12)
             for link in range(links)
             if (switch := reply.get(at)) < 256 and reply.get(at + 4 + 4 * link) == _LINK_UP

@@ -53,7 +53,7 @@ class Command(Enum):
         return RECORDS_AT if self is Command.VALUES else self.word & 0xFFFFFF
 
 
-class Kind(IntEnum):
+class EntityKind(IntEnum):
     """What an entity is."""
 
     GPU = 1
