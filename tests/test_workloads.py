@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from exporter.model.workloads import MAX_WORKLOADS, Allocation, Holding, Slot, Workload
 from exporter.workloads.holdings import Activity, combine
 from exporter.workloads.ledger import LINGER_SECONDS, Ledger, Period
+from exporter.workloads.progress import Work
 from tests.harness import Node
 from tests.test_counters_file import SEEDED
 
@@ -181,7 +182,7 @@ def billed(allocated, activity, owners):
     held = {Slot(0): combine([Allocation(w, "id") for w in allocated], activity, owners, allocated)}
     ledger = Ledger()
     ledger.update(held, {0}, 0)
-    ledger.bill(held, held, Period(10.0, 100.0, {}, measured=True))
+    ledger.bill(held, held, Period(10.0, 100.0, {}, dict.fromkeys(held, Work())))
     return {workload: tuple(account) for (_, workload), account in ledger.accounts.items()}
 
 
@@ -224,7 +225,7 @@ def test_the_parts_never_exceed_the_device_and_never_fall(moments):
         earlier = dict(ledger.accounts)
         ledger.update(holdings, {0}, 10.0 * step)
         assert all(ledger.accounts[key] == (0, 0, 0) for key in ledger.accounts.keys() - earlier)
-        ledger.bill(before, holdings, Period(10.0, 700.0, SLOTS, measured=True))
+        ledger.bill(before, holdings, Period(10.0, 700.0, SLOTS, dict.fromkeys(holdings, Work())))
         before, accounts = holdings, ledger.accounts.values()
         assert sum(account.gpu_seconds for account in accounts) <= 10 * step + 1e-6
         assert sum(account.joules for account in accounts) <= 700 * step + 1e-6

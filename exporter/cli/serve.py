@@ -23,7 +23,7 @@ from exporter.util import libc
 from exporter.util.latest import Latest
 from exporter.web import listeners, local
 from exporter.web.server import Server, WebOptions
-from exporter.workloads.holdings import ACTIVITY_SOURCES
+from exporter.workloads import holdings
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def serve(settings: ServeSettings) -> int:
         written_to = Latest[Mapping[str, bool]]({})
         exporter = Exporter(
             access.collecting(
-                flags.collect_interval, ACTIVITY_SOURCES if options.workloads else ()
+                flags.collect_interval, holdings.SOURCES if options.workloads else ()
             ),
             origin,
             owner_sources,

@@ -1,11 +1,23 @@
 """The series that say who holds each GPU, and what they do with it."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from exporter.metrics.exposition import Family, Labels, counter, gauge
 from exporter.metrics.labels import Labeller
 from exporter.model.snapshot import Snapshot
-from exporter.model.workloads import MAX_WORKLOADS, Holding, Slot, Workload, total
+from exporter.model.workloads import MAX_WORKLOADS, Account, Holding, Slot, Workload, total
+
+# Each member of an account, its series less `nvml_workload_` and `_total`, and the help.
+_COUNTERS = {
+    "gpu_seconds": ("gpu_seconds", "Its share of the time that it held it."),
+    "idle_seconds": ("idle_seconds", "Of those seconds, the ones spent idle."),
+    "joules": ("energy_joules", "Its share of the GPU's energy."),
+    "stalled_seconds": ("stalled_seconds", "Of its seconds, the ones busy without progress."),
+    "sm_seconds": ("sm_active_seconds", "Its seconds, weighted by the SMs' activity."),
+    "tensor_seconds": ("tensor_active_seconds", "Its seconds, weighted by tensor activity."),
+}
+_UNREAD = ("activity", "profiling", "energy")
 
 
 def families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
@@ -31,22 +43,33 @@ def families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
             sm.add(series, total(part.sm_ratio for part in parts))
             unknown.add(series, 1 if used is None else None)
 
-    seconds = counter("nvml_workload_gpu_seconds_total", "Its share of the time that it held it.")
-    idle = counter("nvml_workload_idle_seconds_total", "Of those seconds, the ones spent idle.")
-    energy = counter("nvml_workload_energy_joules_total", "Its share of the GPU's energy.")
-    for (slot, workload), account in report.accounts.items():
-        if slot.gpu in identities:
-            series = labels(slot, workload)
-            for family, value in zip((seconds, idle, energy), account, strict=True):
-                family.add(series, value and round(value, 3))
-
     text = f"Workloads beyond the first {MAX_WORKLOADS}, which are counted together as (others)."
     folded = gauge("nvml_exporter_workloads_folded", text).add(labeller.host, report.folded)
     unplaced = gauge("nvml_exporter_allocations_unplaced", "Allocations of no device known here.")
     for scheduler, count in report.unplaced.items():
         unplaced.add(labeller.host, count, scheduler=scheduler)
-    yield from (info, memory, sm, unknown, seconds, idle, energy, folded, unplaced)
+    accounts = [
+        (labels(slot, workload), account)
+        for (slot, workload), account in report.accounts.items()
+        if slot.gpu in identities
+    ]
+    yield from (info, memory, sm, unknown, *_counters(accounts), folded, unplaced)
     yield _left_out(snapshot, labeller)
+
+
+def _counters(accounts: list[tuple[Labels, Account]]) -> Iterator[Family]:
+    for member, (name, text) in _COUNTERS.items():
+        family = counter(f"nvml_workload_{name}_total", text)
+        for series, account in accounts:
+            value = getattr(account, member)
+            family.add(series, value and round(value, 3))
+        yield family
+
+    text = "Of its seconds, the ones in which this could not be read. Absent until there is one."
+    unread = counter("nvml_workload_unknown_seconds_total", text)
+    for (series, account), what in product(accounts, _UNREAD):
+        unread.add(series, round(getattr(account, f"without_{what}"), 3) or None, of=what)
+    yield unread
 
 
 def _left_out(snapshot: Snapshot, labeller: Labeller) -> Family:

@@ -73,11 +73,29 @@ OTHERS = Workload("", "(others)")  # stands for all the workloads beyond that li
 
 
 class Account(NamedTuple):
-    """What one workload has had of one slot so far."""
+    """What one workload has had of one slot so far. None has never been measured."""
 
     gpu_seconds: float = 0.0
     idle_seconds: float = 0.0
-    joules: float | None = None  # None on a GPU that does not count its energy
+    joules: float | None = None
+    stalled_seconds: float = 0.0
+    sm_seconds: float | None = None
+    tensor_seconds: float | None = None
+    # Of its seconds, those in which each of these could not be read.
+    without_activity: float = 0.0
+    without_profiling: float = 0.0
+    without_energy: float = 0.0
+
+    def plus(self, more: "Account") -> "Account":
+        pairs = zip(self, more, strict=True)
+        return Account._make(had if new is None else (had or 0.0) + new for had, new in pairs)
+
+
+class Spell(NamedTuple):
+    """An unbroken time in which a workload has been idle, or stalled."""
+
+    stalled: bool
+    seconds: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +112,7 @@ class WorkloadReport:
     instances: Mapping[tuple[Slot, Workload], MigInstance] = field(default_factory=dict)
     # The GPUs whose processes were not looked up, and why.
     left_out: Mapping[int | str, str] = field(default_factory=dict)
+    spells: Mapping[tuple[Slot, Workload], Spell] = field(default_factory=dict)  # those under way
 
     def name(self, workload: Workload) -> Workload:
         return workload if workload in self.named else OTHERS

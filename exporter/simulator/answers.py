@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from exporter.model.sources import ALL_LINKS, UNSUPPORTED, Answer, Failure
@@ -13,6 +14,26 @@ Table: TypeAlias = dict[tuple[Name, tuple[int, ...] | None], Any]  # None: whate
 
 _KEY = re.compile(r"(\w+)(?:\((.*)\))?")
 _WAVE_SECONDS = 90.0
+# How far from idle towards busy a spinning kernel moves an answer. Users report that a hung H100
+# shows 100% utilisation at 100 to 125 W.
+_SHOWS_SPINNING: dict[Name, float] = {
+    **dict.fromkeys(("UtilizationRates", "ClockInfo", "PerformanceState"), 1.0),
+    **dict.fromkeys(
+        ("CurrPcieLinkGeneration", ("GPM", abi.constant("GPM_METRIC_GRAPHICS_UTIL"))), 1.0
+    ),
+    ("GPM", abi.constant("GPM_METRIC_SM_UTIL")): 0.1,
+    ("FI", abi.constant("FI_DEV_TOTAL_ENERGY_CONSUMPTION")): 0.1,
+    ("FI", abi.constant("FI_DEV_POWER_INSTANT")): 0.1,
+    "PowerUsage": 0.1,
+}
+
+
+class Halt(NamedTuple):
+    """A time in which a GPU does no work, whatever its load is set to."""
+
+    after: float
+    until: float
+    spins: bool
 
 
 class Load(NamedTuple):
@@ -21,15 +42,39 @@ class Load(NamedTuple):
     level: float
     busy_seconds: float
     seconds: float
+    spinning: bool = False  # A kernel runs that does no work.
+    spin_seconds: float = 0.0
 
     @classmethod
-    def at(cls, seconds: float, setting: float | str, gpu: int) -> "Load":
-        if not isinstance(setting, str):
-            return cls(setting, setting * seconds, seconds)
-        pace = math.tau / _WAVE_SECONDS
-        angle = pace * seconds + gpu
-        busy_seconds = seconds / 2 + (math.cos(gpu) - math.cos(angle)) / (2 * pace)
-        return cls((1 + math.sin(angle)) / 2, busy_seconds, seconds)
+    def at(
+        cls, seconds: float, setting: float | str, gpu: int, halts: Iterable[Halt] = ()
+    ) -> "Load":
+        level, busy_seconds = _steady(seconds, setting, gpu)
+        spinning, spin_seconds, counted_to = False, 0.0, 0.0
+        for after, until, spins in sorted(halts):
+            first, last = max(after, counted_to), min(until, seconds)
+            if first <= last:
+                busy_seconds -= _steady(last, setting, gpu)[1] - _steady(first, setting, gpu)[1]
+                spin_seconds, counted_to = spin_seconds + spins * (last - first), last
+                if seconds < until:
+                    level, spinning = 0.0, spins
+        return cls(level, busy_seconds, seconds, spinning, spin_seconds)
+
+    def as_shown_by(self, name: Name) -> "Load":
+        """Return it as it appears in one answer, to which a spinning kernel may look like work."""
+        share = _SHOWS_SPINNING.get(name, 0.0)
+        level = share if self.spinning else self.level
+        return self._replace(
+            level=level, busy_seconds=self.busy_seconds + share * self.spin_seconds
+        )
+
+
+def _steady(seconds: float, setting: float | str, gpu: int) -> tuple[float, float]:
+    if not isinstance(setting, str):
+        return setting, setting * seconds
+    pace = math.tau / _WAVE_SECONDS
+    angle = pace * seconds + gpu
+    return (1 + math.sin(angle)) / 2, seconds / 2 + (math.cos(gpu) - math.cos(angle)) / (2 * pace)
 
 
 def check_load(setting: float | str) -> float | str:
@@ -68,7 +113,10 @@ def look_up(tables: list[Table], name: Name, inputs: tuple[int, ...], load: Load
     for table in tables:
         for key in ((name, inputs), (name, None)):
             if key in table:
-                return evaluate(table[key], load)
+                answer = evaluate(table[key], load.as_shown_by(name))
+                if load.spinning and name == "UtilizationRates" and isinstance(answer, dict):
+                    return answer | {"memory": 0}
+                return answer
     return UNSUPPORTED
 
 

@@ -79,7 +79,8 @@ class SimulatedDevices:
 
     def load(self, place: HandleTarget) -> Load:
         device = place.mig or self.live.node.gpus[place.gpu]
-        return Load.at(self.live.seconds, device.load, place.gpu)
+        halts = faults.halts(self.live.node.faults, place.gpu)
+        return Load.at(self.live.seconds, device.load, place.gpu, halts)
 
     def answer(
         self, place: HandleTarget, name: Name, inputs: tuple[int, ...], load: Load

@@ -2,11 +2,12 @@
 
 import math
 import signal
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from exporter.model.sources import Code
-from exporter.simulator.answers import Table, parse_table
+from exporter.simulator.answers import Halt, Table, parse_table
 
 DRIVER_KINDS = (
     "library_absent",
@@ -31,6 +32,8 @@ GPU_KINDS = (
     "passthrough",
     "xid",
     "answers",
+    "stall",
+    "idle",
 )
 
 NOT_COUNTED = ("unlisted", "off_bus", "passthrough")  # by a process that starts meanwhile
@@ -104,6 +107,12 @@ def parse_fault(raw: dict[str, Any], gpus: int) -> Fault:
     if not (isinstance(fault.times, int) and fault.times > 0):
         raise ValueError(f"times is {fault.times!r}, and must be a whole number from 1")
     return fault
+
+
+def halts(listed: Iterable[Fault], gpu: int) -> list[Halt]:
+    """Return every time in which this GPU does no work, past ones too."""
+    halting = (fault for fault in listed if fault.kind in ("stall", "idle") and fault.touches(gpu))
+    return [Halt(fault.after, fault.until, spins=fault.kind == "stall") for fault in halting]
 
 
 def overrides(fault: Fault) -> Table:

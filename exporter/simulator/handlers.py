@@ -148,7 +148,7 @@ class ProcessCalls:
     def _utilisation(self, handle: Any, entries: Any, count: Any, _since: Any) -> None:
         place = self._devices.enter(handle)
         self._percent(place)  # refused whenever the GPU's own is
-        level = self._devices.load(place).level
+        level = self._devices.load(place).as_shown_by("UtilizationRates").level
         uses = ((p.pid, round(100 * level) if p.sm is None else p.sm) for p in self._running(place))
         if not (busy := [{"pid": pid, "smUtil": sm} for pid, sm in uses if sm]):
             raise ReturnError(Code.NOT_FOUND)

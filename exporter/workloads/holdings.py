@@ -20,9 +20,12 @@ from exporter.model.sources import (
     is_unprofiled,
 )
 from exporter.model.workloads import Allocation, Holding, Slot, Workload, total
+from exporter.workloads import progress
 from exporter.workloads.process_info import NOMAD_CONTAINER
+from exporter.workloads.progress import Work, work_of
 
 ACTIVITY_SOURCES = (PROCESSES, PROCESS_USE, ENGINE_ACTIVE, BUSIEST_SAMPLE)
+SOURCES = (*ACTIVITY_SOURCES, *progress.SOURCES)  # all that is read for the workloads' figures
 IDLE_BELOW_PERCENT = 1.0
 
 _ENGINE, _BUSIEST = BY_NAME["DCGM_FI_PROF_GR_ENGINE_ACTIVE"], unlisted(BUSIEST_SAMPLE)
@@ -37,6 +40,7 @@ class Activity(NamedTuple):
     memory: Mapping[int, int | None] | None = None  # by PID, of every process there
     sm_percent: Mapping[int, float | None] | None = None  # by PID, of the busy ones
     idle: bool | None = None
+    work: Work = Work()
 
 
 def _known(answers: Answers, source: Answer) -> Answer:
@@ -60,12 +64,17 @@ def _memory(answers: Answers) -> dict[int, int | None] | None:
 
 
 def activity_by_slot(gpu: GpuSnapshot, number: int | str) -> dict[Slot, Activity]:
+    idle, work = _idle(gpu.answers), work_of(gpu.answers, is_instance=False)
     if not gpu.instances:
         memory, sm = _memory(gpu.answers), _known(gpu.answers, PROCESS_USE)
-        return {Slot(number): Activity(memory, sm, _idle(gpu.answers))}
+        return {Slot(number): Activity(memory, sm, idle, work)}
     # The parent would list its instances' processes again.
-    return {Slot(number): Activity(idle=_idle(gpu.answers))} | {
-        Slot(number, part.id): Activity(_memory(part.answers), None, _idle(part.answers))
+    return {Slot(number): Activity(idle=idle, work=work)} | {
+        Slot(number, part.id): Activity(
+            _memory(part.answers),
+            idle=_idle(part.answers),
+            work=work_of(part.answers, is_instance=True),
+        )
         for part in gpu.instances
     }
 

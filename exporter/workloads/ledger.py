@@ -1,4 +1,4 @@
-"""What each workload has had of each slot: time, idle time and energy. Pure but for its state."""
+"""What each workload has had of each slot: time, work and energy. Pure but for its state."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,8 +10,10 @@ from exporter.model.workloads import (
     Holding,
     Holdings,
     Slot,
+    Spell,
     Workload,
 )
+from exporter.workloads.progress import Progress, Work
 
 LINGER_SECONDS = 300.0  # so that the last increase of a finished workload is scraped
 
@@ -22,7 +24,11 @@ class Period(NamedTuple):
     seconds: float
     joules: float | None
     weights: Mapping[Slot, float]  # of its MIG instances
-    measured: bool  # the holdings' activity is of this period
+    work: Mapping[Slot, Work]  # empty unless the GPU was read, and the holdings' activity is new
+
+    @property
+    def watts(self) -> float | None:
+        return self.joules / self.seconds if self.joules and self.seconds else None
 
 
 class Ledger:
@@ -32,6 +38,8 @@ class Ledger:
         self.accounts: dict[tuple[Slot, Workload], Account] = {}
         self.named: frozenset[Workload] = frozenset()  # those with accounts in their own name
         self.folded = 0  # workloads that are present and counted as OTHERS
+        self.spells: dict[tuple[Slot, Workload], Spell] = {}
+        self._progress: dict[tuple[Slot, Workload], Progress] = {}
         self._last_seen: dict[tuple[Slot, Workload], float] = {}
         self._present: set[tuple[Slot, Workload]] = set()
 
@@ -47,6 +55,9 @@ class Ledger:
             for holding in held
             if not holding.nested
         }
+        # A workload that comes back under the same name has yet to be seen working.
+        self._progress = {key: each for key, each in self._progress.items() if key in here}
+        self.spells = {key: each for key, each in self.spells.items() if key in here}
         for key, seen in list(self._last_seen.items()):
             if now - seen >= LINGER_SECONDS and key not in here:
                 del self._last_seen[key], self.accounts[key]
@@ -69,21 +80,49 @@ class Ledger:
         taken = sum(weight for slot, weight in period.weights.items() if stayed.get(slot))
         for slot, held in stayed.items():
             weight = 1 - taken if slot.instance is None else period.weights.get(slot, 0.0)
+            work = period.work.get(slot, Work())
+            if slot.instance is None and taken:  # The card's activity is that of its instances.
+                work = Work()
             time_shares = _time_shares(held)
             energy_shares = _energy_shares(held, after[slot]) or time_shares
             for holding, of_time, of_energy in zip(held, time_shares, energy_shares, strict=True):
+                idle, stalled = self._judge(slot, holding, work, period)
                 seconds = period.seconds * weight * of_time
-                idle = seconds if period.measured and holding.idle else 0.0
-                joules = None if period.joules is None else period.joules * weight * of_energy
-                self._add((slot, self.name(holding.workload)), Account(seconds, idle, joules))
+                more = Account(
+                    gpu_seconds=seconds,
+                    idle_seconds=seconds if idle else 0.0,
+                    joules=_part(period.joules, weight * of_energy),
+                    stalled_seconds=seconds if stalled else 0.0,
+                    sm_seconds=_part(work.sm, seconds),
+                    tensor_seconds=_part(work.tensor, seconds),
+                    without_activity=seconds if None in (idle, stalled) else 0.0,
+                    without_profiling=seconds if None in (work.sm, work.tensor) else 0.0,
+                    without_energy=seconds if period.joules is None else 0.0,
+                )
+                key = slot, self.name(holding.workload)
+                self.accounts[key] = self.accounts[key].plus(more)
 
-    def _add(self, key: tuple[Slot, Workload], more: Account) -> None:
-        had = self.accounts[key]
-        self.accounts[key] = Account(
-            had.gpu_seconds + more.gpu_seconds,
-            had.idle_seconds + more.idle_seconds,
-            had.joules if more.joules is None else (had.joules or 0.0) + more.joules,
-        )
+    def _judge(
+        self, slot: Slot, holding: Holding, work: Work, period: Period
+    ) -> tuple[bool | None, bool | None]:
+        """Return whether it was idle and whether it was stalled, and remember both."""
+        key = slot, holding.workload
+        idle = holding.idle if period.work else None
+        stalled: bool | None = False
+        if not idle and holding.sm_ratio != 0:  # On a shared GPU, the kernels may be another's.
+            progress = self._progress.get(key, Progress())
+            stalled = idle is not None and progress.is_stalled(work, period.watts)
+            self._progress[key] = progress.after(work, period.watts, period.seconds)
+
+        earlier = self.spells.pop(key, None)
+        if idle or stalled:
+            so_far = earlier.seconds if earlier and earlier.stalled == stalled else 0.0
+            self.spells[key] = Spell(bool(stalled), so_far + period.seconds)
+        return idle, stalled
+
+
+def _part(whole: float | None, share: float) -> float | None:
+    return None if whole is None else whole * share
 
 
 def _in_both(before: tuple[Holding, ...], after: tuple[Holding, ...]) -> list[Holding]:

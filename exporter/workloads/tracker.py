@@ -127,7 +127,8 @@ class Tracker:
             self._refresh(snapshots.value, now)
             for number in (*fresh, *unread):
                 self._bill(number, fresh.get(number), now)
-            self._report = replace(self._report, accounts=dict(self._ledger.accounts))
+            accounts, spells = dict(self._ledger.accounts), dict(self._ledger.spells)
+            self._report = replace(self._report, accounts=accounts, spells=spells)
 
     async def _take(self, fresh: dict[int | str, GpuSnapshot], snapshot: Snapshot) -> None:
         slots = {number: activity_by_slot(gpu, number) for number, gpu in fresh.items()}
@@ -158,7 +159,9 @@ class Tracker:
         energy = reading.vitals.energy if reading else None
         grew = energy is not None and seen.energy is not None and energy >= seen.energy
         joules = ((energy or 0) - (seen.energy or 0)) / 1000 if grew else None
-        period = Period(now - seen.billed_at, joules, seen.weights, measured=reading is not None)
+        is_new = reading is not None and seen.at == reading.read_at
+        work = {slot: activity.work for slot, activity in seen.activity.items() if is_new}
+        period = Period(now - seen.billed_at, joules, seen.weights, work)
         self._ledger.bill(seen.billed, after, period)
         seen.billed, seen.billed_at, seen.energy = after, now, energy
 
@@ -190,6 +193,7 @@ class Tracker:
             dict(unplaced),
             self._instances,
             dict(self._lookup.left_out) if self._lookup else {},
+            dict(ledger.spells),
         )
 
     def _note_instances(self, holdings: Holdings, snapshot: Snapshot) -> None:

@@ -102,7 +102,8 @@ class EngineView:
         """Return what NVML would answer."""
         device = gpu.mig or self.node.gpus[gpu.place]
         tables = device.tables if gpu.mig else self._overrides(gpu.place) + device.tables
-        return look_up(tables, name, inputs, Load.at(self.seconds, device.load, gpu.place))
+        halts = faults.halts(self.node.faults, gpu.place)
+        return look_up(tables, name, inputs, Load.at(self.seconds, device.load, gpu.place, halts))
 
     def _overrides(self, place: int) -> list[Table]:
         return [
