@@ -93,7 +93,7 @@ class Cluster:
     """Three GPUs, with the pods that are given them. The pod `admin` has an admin claim."""
 
     def __init__(self, given):
-        self.given, self.now = given, 0
+        self.given, self.now, self.claim = given, 0, ()
         self._corrections = Corrections(self, HOLD)
 
     def has_gpus(self, workload):
@@ -127,7 +127,7 @@ class Cluster:
 
     def _corrected(self, seen):
         placed = [
-            (Slot(gpu), Allocation(container(name), id_))
+            (Slot(gpu), Allocation(container(name), id_, self.claim))
             for name, ids in self.given.items()
             for gpu, id_ in ids
         ]
@@ -151,7 +151,9 @@ STORIES = {
         [({1: "a"}, "a0 a1"), ({2: "a"}, "a1 a2"), ({1: "a"}, "a1 a2")],
     ),
     "one of two ids is right": (TWO_IDS, [({0: "a", 1: "a"}, "a0 a1")]),
-    "it only passed by": (WHOLE, [({1: "a"}, "a1"), ({2: "a"}, "a2"), ({0: "a"}, "a0")]),
+    "it only passed by": (WHOLE, [({1: "a!"}, "a1"), ({2: "a!"}, "a2"), ({0: "a"}, "a0")]),
+    "it opens a context elsewhere": (WHOLE, [({1: "a"}, "a0"), ({}, "a0")]),
+    "a reservation has a context": (RESERVED, [({0: "kai"}, "kai0"), ({0: "kai x!"}, "x0")]),
     "it uses its own and another": (WHOLE, [({0: "a", 1: "a"}, "a0"), ({1: "a"}, "a0")]),
     "its own GPU cannot be seen": (HAMI, [({0: None, 1: "a"}, "a0")]),
     "it may be on its own GPU": (
@@ -185,6 +187,19 @@ def test_a_placeholder_has_its_gpu_back_only_once_its_guests_have_stayed_away():
     assert cluster.holders({0: "x!"}) == cluster.holders({0: "x"}, after=10 * HOLD) == "x0"
     assert cluster.holders({}, after=HOLD - 1) == "x0"
     assert cluster.holders({}) == "a0"
+
+
+def test_a_whole_gpu_is_its_holders_again_once_that_has_stopped_working_elsewhere():
+    cluster = Cluster(WHOLE)
+    assert cluster.holders({1: "a!"}) == cluster.holders({1: "a!"}, after=10 * HOLD) == "a1"
+    assert cluster.holders({}, after=HOLD - 1) == "a1"
+    assert cluster.holders({}) == "a0"
+
+
+def test_a_claim_is_not_lent_to_the_mps_server_that_works_for_it():
+    cluster = Cluster(WHOLE)
+    cluster.claim = (("dra_claim_name", "shared"),)
+    assert cluster.holders({0: "mps-server!"}) == "a0"
 
 
 def test_a_new_pod_does_not_inherit_the_processes_of_its_namesake():

@@ -7,6 +7,7 @@ be seen changes nothing, and a correction outlasts a pause between two processes
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple, Protocol, TypeAlias
 
 from exporter.model import device_ids
@@ -69,12 +70,18 @@ class _Holder:
     since: float
     has_run: bool = False
     used_at: dict[str, Slot] = field(default_factory=dict)  # by device id
+    strayed: dict[str, float] = field(default_factory=dict)  # a whole device's id: when last used
     guests: dict[Slot, dict[Workload, float]] = field(default_factory=dict)  # when last seen
 
-    def follow(
-        self, given: Sequence[Placed], running: Collection[Slot], complete: Collection[Slot]
-    ) -> None:
-        """Account for each slot that it runs on with one of its ids, while it has any to spare."""
+    def follow(self, who: Workload, given: Sequence[Placed], seen: Mapping[Slot, Sighting]) -> None:
+        """Account for each slot that it runs on with one of its ids, while it has any to spare.
+
+        A share's id may never have named the right GPU. That of a whole device usually does, so
+        it moves only for work, and not for a context that is merely open.
+        """
+        running = [slot for slot, each in seen.items() if who in each.present]
+        complete = {slot for slot, each in seen.items() if each.complete}
+        has_shares = any(_is_share(allocation) for _, allocation in given)
         self.has_run |= bool(running)
         elsewhere = []
         for slot in running:
@@ -82,12 +89,19 @@ class _Holder:
             if own:
                 place, device_id = own[0]
                 self.used_at[device_id] = place
-            else:
+                self.strayed.pop(device_id, None)
+            elif has_shares or who in seen[slot].busy:
                 elsewhere.append(slot)
         for slot in elsewhere:
-            if slot not in self.used_at.values():
-                spare = next(self._spare(given, running, complete), None)
-                self.used_at |= {spare: slot} if spare else {}
+            there = (id_ for id_, place in self.used_at.items() if place == slot)
+            if device_id := next(chain(there, self._spare(given, running, complete)), ""):
+                self.used_at[device_id] = slot
+                self.strayed |= {} if has_shares else {device_id: seen[slot].at}
+
+    def return_strays(self, unused_since: float) -> None:
+        for device_id in [id_ for id_, at in self.strayed.items() if at <= unused_since]:
+            del self.strayed[device_id]
+            self.used_at.pop(device_id, None)
 
     def _spare(
         self, given: Sequence[Placed], running: Collection[Slot], complete: Collection[Slot]
@@ -103,6 +117,10 @@ class _Holder:
 
 def _is_share(allocation: Allocation) -> bool:
     return bool(device_ids.parse(allocation.device_id).replica)
+
+
+def _is_reservation(allocation: Allocation) -> bool:
+    return allocation.workload.namespace in _RESERVATION_NAMESPACES
 
 
 def _covers(place: Slot, allocation: Allocation, slot: Slot) -> bool:
@@ -136,11 +154,8 @@ class Corrections:
             # An older reading may show an earlier pod of the same name, as in a StatefulSet.
             recent = {slot: each for slot, each in seen.items() if each.at >= holder.since}
             holder.used_at = {id_: slot for id_, slot in holder.used_at.items() if exists(slot)}
-            holder.follow(
-                given,
-                running=[slot for slot, each in recent.items() if who in each.present],
-                complete={slot for slot, each in recent.items() if each.complete},
-            )
+            holder.follow(who, given, recent)
+            holder.return_strays(now - self._hold)
             for slot, allocation in given:
                 guests = self._guests(holder, slot, allocation, recent.get(slot), now)
                 corrected += [(slot, self._lent(allocation, guest)) for guest in guests] or [
@@ -151,8 +166,8 @@ class Corrections:
     def _guests(
         self, holder: _Holder, slot: Slot, allocation: Allocation, seen: Sighting | None, now: float
     ) -> Collection[Workload]:
-        """Return the pods without GPUs that work here in place of a holder that has never run."""
-        if holder.has_run:
+        """Return the pods without GPUs that work here in place of a placeholder."""
+        if holder.has_run and not _is_reservation(allocation):
             return ()
         earlier = holder.guests.get(slot, {})
         guests = {
@@ -174,8 +189,9 @@ def _arrivals(allocation: Allocation, seen: Sighting) -> frozenset[Workload]:
     """Return the pods that may be taking the place of this holder.
 
     Unless it is known to be a placeholder, they must be at work: an agent only keeps a context
-    open. And a share is never lent, since an MPS server works on behalf of the sharers.
+    open. And a share or a claim is never lent, since an MPS server works on its users' behalf.
     """
-    if allocation.workload.namespace in _RESERVATION_NAMESPACES:
+    if _is_reservation(allocation):
         return seen.present
-    return seen.busy if seen.complete and not _is_share(allocation) else frozenset()
+    may_be_shared = _is_share(allocation) or allocation.claim
+    return seen.busy if seen.complete and not may_be_shared else frozenset()
