@@ -7,6 +7,7 @@ from exporter.fields.compat import Compat
 from exporter.fields.names import proper_spelling, why_unserved
 from exporter.fields.plan import load_plan, shipped
 from exporter.simulator.mig import made_up_mig_uuid
+from tests.api_server import NAME, NAMESPACE
 from tests.harness import Node
 from tests.kubelet import pod
 
@@ -101,6 +102,14 @@ def test_only_the_shipped_default_is_replaced(tmp_path, monkeypatch):
     assert served(etc / "default-counters.csv", default) == NEW | {NEW_LABEL}
     assert served(etc / "default-counters.csv", edited) == OLD | {OLD_LABEL, "DCGM_FI_DEV_PSTATE"}
     assert served(tmp_path / "default-counters.csv", default) == OLD | {OLD_LABEL}
+
+
+def test_the_charts_default_configmap_follows_the_choice_too(start, node, api):
+    api.put(metrics=shipped("default-counters.csv").read_text())
+    flags = ("--compat", "both", "-m", f"{NAMESPACE}:{NAME}")
+    exporter = start("--simulate", node, *flags, env=api.environment)
+    exporter.await_line("Loaded 50 fields from ConfigMap")
+    assert fields_of(exporter.until(lambda page: page.settled and USED in page)) == OLD | NEW
 
 
 def test_the_file_named_after_4_9_has_its_whole_default():

@@ -140,6 +140,13 @@ def test_a_web_config_is_not_lost_among_ignored_words(configure, file):
     assert configure("", "-k", "true", "--config-file", file(version_2())).flags.compat == "4.8"
     with pytest.raises(ConfigError, match=r"web_config_file .* would be ignored"):
         configure("", "-k", "true", "--config-file", file(EVERY_KEY))
+    with pytest.raises(ConfigError, match=r"web_config_file .* would be ignored"):
+        configure("", "-k", "true", "--config-file", file(f"{EVERY_KEY}\nmistake: 1"))
+
+
+def test_a_web_config_that_a_variable_displaces_is_named(configure):
+    settings = configure(EVERY_KEY, DCGM_EXPORTER_WEB_CONFIG_FILE="/limits.yaml")
+    assert [line for line in settings.warnings if "TLS and passwords" in line]
 
 
 DEFAULTS = """\
@@ -194,15 +201,15 @@ def test_defaults_follow_compat(configure, text, words, expected):
     assert (flags.compat, flags.hostname_label, flags.max_concurrent_scrapes) == expected
 
 
-def test_only_4_9_needs_a_sound_allowlist(configure):
+def test_only_the_settings_of_4_9_need_a_sound_allowlist(configure):
     labels, allow = (
         ["-k", "--kubernetes-enable-pod-labels"],
         "--kubernetes-pod-label-allowlist-regex",
     )
     for words, cause in (([], "pod labels need"), ([allow, "a,("], r"'\(' of")):
-        assert configure("version: 2", *labels, *words, NVML_EXPORTER_COMPAT="both")
+        assert configure("version: 1", *labels, *words, NVML_EXPORTER_COMPAT="both")
         with pytest.raises(ConfigError, match=cause):
-            configure("version: 2", *labels, *words)
+            configure("version: 2", *labels, *words, NVML_EXPORTER_COMPAT="both")
     assert configure("version: 2", *labels, allow, ".*").warnings == []
 
 
@@ -220,8 +227,8 @@ def test_only_4_9_needs_a_sound_allowlist(configure):
 )
 def test_which_sources_are_on(configure, tmp_path, modes, has_kubelet, words, on):
     if has_kubelet:
-        (tmp_path / "k.sock").touch()
-    sources = f"sources: {{dra: {{}}, kubernetes: {{pod_resources_socket: {tmp_path}/k.sock}}}}"
+        (tmp_path / "k").mkdir()  # Its socket may come later.
+    sources = f"sources: {{dra: {{}}, kubernetes: {{pod_resources_socket: {tmp_path}/k/s}}}}"
     flags = configure(version_2(f"enrichment: {{{modes}}}", sources), *words.split()).flags
     assert [s for s, flag in layers.ENRICHMENT_FLAGS.items() if getattr(flags, flag)] == on.split()
     if "hpc_jobs" in on:
@@ -334,7 +341,7 @@ def test_the_file_of_the_4_9_chart_starts_quietly(start, node, kubelet, file):
 
 def test_auto_sources_raise_no_alarm_until_they_have_been_up(start, node, file, tmp_path):
     sources = (
-        f"sources:\n  kubernetes: {{pod_resources_socket: {tmp_path}/k.sock}}\n"
+        f"sources:\n  kubernetes: {{pod_resources_socket: {tmp_path}/absent/k.sock}}\n"
         f"  container: {{runtime_socket: {tmp_path}/c.sock}}\n"
         f"  hpc_jobs: {{mapping_dir: {(jobs := tmp_path / 'jobs')}}}"
     )

@@ -3,6 +3,7 @@
 A flag beats its variable, which beats the YAML file, which beats the default of `--compat`.
 """
 
+import contextlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,11 +79,13 @@ def _load(path: Path) -> "YamlConfig":
 
 
 def _refuse_to_ignore_security(path: Path) -> None:
-    try:
-        config = _load(path)
-    except ConfigError:
-        return  # dcgm-exporter starts without looking at it
-    if "web_config_file" in config.flags:
+    from exporter.util import strict_yaml
+
+    is_protected = False
+    with contextlib.suppress(ConfigError):  # dcgm-exporter starts without looking at it
+        is_protected = strict_yaml.load(path, "", lambda data: b"web_config_file" in data)
+        is_protected = "web_config_file" in _load(path).flags  # which a file with a mistake lacks
+    if is_protected:
         raise ConfigError(
             f"the web_config_file of {str(path)!r} would be ignored, because --config-file "
             "follows a word that is not a flag (a switch takes a value only after '=')"
@@ -94,6 +97,9 @@ def _add_file(layers: Layers, config: "YamlConfig") -> None:
     layers.warnings += config.warnings
     for name, (value, key) in config.flags.items():
         layers.supply(name, value, key)
+        if name == "web_config_file" and value != layers.flags.web_config_file:
+            winner = layers.given[name]
+            layers.warnings.append(f"The TLS and passwords of {key} are not used: {winner} wins")
     if config.version == 2 and "compat" not in layers.given:
         layers.imply("compat", Compat.V4_9.value, "file version")
     for source, mode in config.enrichment.items():
@@ -113,7 +119,9 @@ def _choose_pods_or_containers(layers: Layers) -> None:
     if modes.get("kubernetes") == "auto" and layers.flags.container_labels:
         if modes.get("container") == "true":
             layers.imply("kubernetes", False, "auto, and container is true")
-        elif modes.get("dra") != "true" and _is_absent(kubelet):
+        elif modes.get("dra") != "true" and _is_absent(
+            Path(kubelet).parent
+        ):  # It outlasts the socket.
             layers.imply("kubernetes", False, "auto, and there is no kubelet")
             layers.warnings.append(
                 f"There is no kubelet at {kubelet}, so containers are named and pods are not"
@@ -129,10 +137,10 @@ def _choose_pods_or_containers(layers: Layers) -> None:
         raise ConfigError("'dra: true' in the config file needs Kubernetes, which is off")
 
 
-def _is_absent(socket: str) -> bool:
+def _is_absent(directory: Path) -> bool:
     """One that we may not look at may well be there, and the poller will say what is wrong."""
     try:
-        Path(socket).stat()
+        directory.stat()
     except OSError as error:
         return isinstance(error, FileNotFoundError)
     return False

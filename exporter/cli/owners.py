@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 from exporter.app import OwnerSources
 from exporter.cli.flags import ServeFlags
 from exporter.cli.node import NodeAccess
-from exporter.fields.compat import Compat
 from exporter.host.procfs import Procfs
 from exporter.kube.watch import ObjectCache
 from exporter.model.workloads import Workload
@@ -92,12 +91,10 @@ def kubernetes_warnings(flags: ServeFlags) -> Iterator[str]:
 
 def check_pod_labels(flags: ServeFlags) -> None:
     """Refuse what dcgm-exporter 4.9 refuses, so that no label is published by accident."""
-    if flags.compat != Compat.V4_9:
-        return
     allowlist = "--kubernetes-pod-label-allowlist-regex"
     if flags.kubernetes_enable_pod_labels and not flags.kubernetes_pod_label_allowlist_regex:
         raise ConfigError(
-            f"with --compat 4.9, pod labels need {allowlist} or "
+            f"as in dcgm-exporter 4.9, pod labels need {allowlist} or "
             "sources.kubernetes.pod_labels.allow; '.*' allows all"
         )
     for pattern in flags.kubernetes_pod_label_allowlist_regex:

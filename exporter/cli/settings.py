@@ -32,7 +32,8 @@ class ServeSettings(NamedTuple):
 def resolve(layers: Layers) -> ServeSettings:
     """Logs nothing, so that a mistake found later is still the only line."""
     flags, config = layers.flags, layers.config
-    owners.check_pod_labels(flags)
+    if flags.compat == Compat.V4_9 or (config and config.version == 2):
+        owners.check_pod_labels(flags)
     warnings = [
         *layers.warnings,
         *without_effect(flags, layers.from_file),
@@ -60,7 +61,7 @@ def _origin(flags: ServeFlags, counters: Path | Plan | None, warnings: list[str]
     except ConfigError as error:  # dcgm-exporter does not open the file at all with -m
         warnings.append(f"The built-in counters will stand in for the ConfigMap: {error}")
         fallback = _local(flags, shipped(files.DEFAULT.name), warnings)
-    return ConfigMap(*flags.configmap_data, fallback)
+    return ConfigMap(*flags.configmap_data, fallback, files.stand_ins(Compat(flags.compat)))
 
 
 def _local(flags: ServeFlags, counters: Path | Plan | None, warnings: list[str]) -> PlanOrigin:
@@ -70,4 +71,7 @@ def _local(flags: ServeFlags, counters: Path | Plan | None, warnings: list[str])
     if counters and path != counters:
         warnings.append(f"{counters} does not exist; using the built-in file of that name")
     period = min(5 * flags.collect_interval, _LONGEST_FILE_PERIOD)
-    return files.from_path(path, period, Compat(flags.compat))
+    file = files.from_path(path, period, Compat(flags.compat))
+    if not counters and flags.compat != Compat.V4_8 and not files.is_shipped_default(path):
+        warnings.append(f"{path} is served as written, whatever --compat says: it is not ours")
+    return file

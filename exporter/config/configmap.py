@@ -1,7 +1,7 @@
 """Counters from a ConfigMap, watched through the Kubernetes API."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from http import HTTPStatus
 
 from exporter.config.live import Content, LivePlan, PlanOrigin, log_skipped_rows
@@ -17,9 +17,11 @@ _KEY = "metrics"
 class ConfigMap:
     """Owns the watch on one ConfigMap, and the counters to serve until it can be read."""
 
-    def __init__(self, namespace: str, name: str, fallback: PlanOrigin) -> None:
+    def __init__(
+        self, namespace: str, name: str, fallback: PlanOrigin, stand_ins: Mapping[bytes, bytes]
+    ) -> None:
         """The plan of `fallback` is served if the first attempt fails, until one succeeds."""
-        watched = _WatchedConfigMap(namespace, name)
+        watched = _WatchedConfigMap(namespace, name, stand_ins)
         self.name = watched.title
         self.plan: Plan | None = None
         self._fallback: PlanOrigin | None = fallback
@@ -49,7 +51,8 @@ class ConfigMap:
 class _WatchedConfigMap:
     """Reads one ConfigMap's counters for a `Watcher`."""
 
-    def __init__(self, namespace: str, name: str) -> None:
+    def __init__(self, namespace: str, name: str, stand_ins: Mapping[bytes, bytes]) -> None:
+        self._stand_ins = stand_ins
         self.title = f"ConfigMap {namespace}:{name}"
         self.advice = f"-m needs a service account token that may get and watch {self.title}."
         self._path, self._name = f"/api/v1/namespaces/{namespace}/configmaps", name
@@ -73,4 +76,5 @@ class _WatchedConfigMap:
         data: dict[str, str] = found.get("data") or {}
         if _KEY not in data:
             return f"{self.title} has no key {_KEY!r}"
-        return data[_KEY].encode(errors="replace")
+        content = data[_KEY].encode(errors="replace")
+        return self._stand_ins.get(content, content)

@@ -32,14 +32,17 @@ def locate(path: Path) -> Path:
     return path
 
 
-def _stand_ins(path: Path, compat: Compat) -> dict[bytes, bytes]:
-    """Return what to serve in place of each shipped default, if one may be at this path.
+def stand_ins(compat: Compat) -> dict[bytes, bytes]:
+    """Return what to serve in place of each shipped default.
 
-    It is known by its content, since people mount files of their own under its name.
+    One is known by its content, since people mount files of their own under its name.
     """
-    is_ours = path.is_relative_to(SYSTEM_DIRECTORY) or path == shipped(path.name)
-    defaults = (shipped(name).read_bytes() for name in _DEFAULTS if is_ours)
+    defaults = (shipped(name).read_bytes() for name in _DEFAULTS)
     return {default: compat.counters(default) for default in defaults}
+
+
+def is_shipped_default(path: Path) -> bool:
+    return path.is_file() and path.read_bytes() in stand_ins(Compat.V4_8)
 
 
 class FixedPlan:
@@ -65,7 +68,8 @@ class CountersFile:
 
     def __init__(self, path: Path, period: float, compat: Compat) -> None:
         self.name = f"counters file {str(path)!r}"
-        self._stand_ins = _stand_ins(path, compat)
+        may_be_ours = path.is_relative_to(SYSTEM_DIRECTORY) or path == shipped(path.name)
+        self._stand_ins = stand_ins(compat) if may_be_ours else {}
         self._path, self._period = path, period
         self._reload = asyncio.Event()
         self._content = self._read()
