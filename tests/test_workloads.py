@@ -183,7 +183,7 @@ def billed(allocated, activity, owners):
     ledger = Ledger()
     ledger.update(held, {0}, 0)
     ledger.bill(held, held, Period(10.0, 100.0, {}, dict.fromkeys(held, Work())))
-    return {workload: tuple(account) for (_, workload), account in ledger.accounts.items()}
+    return {workload: account[:3] for (_, workload), account in ledger.accounts.items()}
 
 
 def test_a_nomad_tasks_container_is_not_a_second_holder():
@@ -210,6 +210,7 @@ HELD_ON_A_SLOT = st.builds(
     st.sets(WORKLOADS),
 )
 SLOTS = {Slot(0, 1): 4 / 7, Slot(0, 2): 2 / 7, Slot(0, 3): 1 / 7}
+BUSY = Work(working=True, spinning=False, sm=0.8, tensor=0.5)
 HOLDINGS = st.dictionaries(st.sampled_from([Slot(0), *SLOTS]), HELD_ON_A_SLOT)
 
 
@@ -224,14 +225,16 @@ def test_the_parts_never_exceed_the_device_and_never_fall(moments):
     for step, holdings in enumerate(moments):
         earlier = dict(ledger.accounts)
         ledger.update(holdings, {0}, 10.0 * step)
-        assert all(ledger.accounts[key] == (0, 0, 0) for key in ledger.accounts.keys() - earlier)
-        ledger.bill(before, holdings, Period(10.0, 700.0, SLOTS, dict.fromkeys(holdings, Work())))
+        assert all(not any(ledger.accounts[key]) for key in ledger.accounts.keys() - earlier)
+        ledger.bill(before, holdings, Period(10.0, 700.0, SLOTS, dict.fromkeys(holdings, BUSY)))
         before, accounts = holdings, ledger.accounts.values()
         assert sum(account.gpu_seconds for account in accounts) <= 10 * step + 1e-6
         assert sum(account.joules for account in accounts) <= 700 * step + 1e-6
+        assert sum(account.sm_seconds or 0 for account in accounts) <= 0.8 * 10 * step + 1e-6
         assert all(account.idle_seconds <= account.gpu_seconds for account in accounts)
         for key, was in earlier.items():
-            assert all(new >= old for new, old in zip(ledger.accounts[key], was, strict=True))
+            pairs = zip(ledger.accounts[key], was, strict=True)
+            assert all(new >= old for new, old in pairs if old is not None)
 
 
 def test_a_finished_workloads_counters_stay_for_five_minutes():

@@ -86,7 +86,7 @@ class Ledger:
             time_shares = _time_shares(held)
             energy_shares = _energy_shares(held, after[slot]) or time_shares
             for holding, of_time, of_energy in zip(held, time_shares, energy_shares, strict=True):
-                idle, stalled = self._judge(slot, holding, work, period)
+                idle, stalled = self._judge(slot, holding, work, period, is_alone=of_time == 1)
                 seconds = period.seconds * weight * of_time
                 more = Account(
                     gpu_seconds=seconds,
@@ -103,13 +103,13 @@ class Ledger:
                 self.accounts[key] = self.accounts[key].plus(more)
 
     def _judge(
-        self, slot: Slot, holding: Holding, work: Work, period: Period
+        self, slot: Slot, holding: Holding, work: Work, period: Period, *, is_alone: bool
     ) -> tuple[bool | None, bool | None]:
         """Return whether it was idle and whether it was stalled, and remember both."""
         key = slot, holding.workload
         idle = holding.idle if period.work else None
         stalled: bool | None = False
-        if not idle and holding.sm_ratio != 0:  # On a shared GPU, the kernels may be another's.
+        if not idle and (is_alone or holding.sm_ratio != 0):  # A sharer's kernels are not its.
             progress = self._progress.get(key, Progress())
             stalled = idle is not None and progress.is_stalled(work, period.watts)
             self._progress[key] = progress.after(work, period.watts, period.seconds)

@@ -93,6 +93,7 @@ def bench(tmp_path):
 def test_a_healthy_node_passes_every_part(bench):
     bench.with_nvidia_smi()
     bench.with_python(torch=True)
+    bench.node.change_gpu(1, held_by=[{"scheduler": "slurm", "workload": "1"}])
     result = bench.check()
     assert result.returncode == 0, result.stderr + bench.section("Findings")
     assert result.stdout.startswith("SIMULATED. Every field that was compared agrees")
@@ -122,6 +123,9 @@ def test_a_healthy_node_passes_every_part(bench):
     timings = bench.section("Time of each NVML call")
     assert re.search(r"\| nvmlDeviceGetPerformanceState( \| 6 \| [\d.]+ \| [\d.]+){2} \|", timings)
     assert "95% confidence interval" in bench.section("Slowdown of a GPU job")
+    work = bench.section("What counts as stalled")
+    assert "| tensor work | 1 | 1 | 0.11 | 0.965 | 0.7125 | 0.105 | 631.95 | 0% |" in work
+    assert re.search(r"\| a spinning kernel \| 1 \| 1 \| 0 \|.*\| 100% \|", work)
 
 
 def test_a_wrong_unit_and_an_absent_field_are_found_even_without_pytorch(bench):

@@ -15,7 +15,7 @@ from tools.hardware import load, report, table
 from tools.hardware.check import CheckResults, CheckSettings, HardwareCheck
 from tools.hardware.smi import NvidiaSmi, signs_of_a_job
 
-_NOT_RUN = "Not run: the comparison and the calls' times under load, and the slowdown."
+_NOT_RUN = "Not run: the comparison and the calls' times under load, the slowdown, and stalls."
 
 
 @click.command(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
@@ -57,7 +57,7 @@ _NOT_RUN = "Not run: the comparison and the calls' times under load, and the slo
 @click.option(
     "--simulate",
     metavar="NAME|FILE",
-    help="Parser a simulated node. For testing this tool, with a stand-in nvidia-smi.",
+    help="Check a simulated node. For testing this tool, with a stand-in nvidia-smi.",
 )
 def command(
     *,

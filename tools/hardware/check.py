@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from exporter.fields.plan import shipped
 from exporter.util.errors import ConfigError
-from tools.hardware import agreement, calls, load, slowdown
+from tools.hardware import agreement, calls, load, slowdown, stalls
 from tools.hardware.agreement import Comparison
 from tools.hardware.exporter import (
     EVERY_FIELD,
@@ -64,6 +64,7 @@ class CheckResults:
         default_factory=dict
     )  # The key is the state.
     slowdown: "slowdown.Slowdown | None" = None
+    work: list[stalls.WorkSeen] = field(default_factory=list)
 
     def findings(self, *, trimmed: bool | None = None) -> set[tuple[DeviceKey, str]]:
         """Return each wrong field of each device once, in however many phases it is wrong."""
@@ -92,6 +93,14 @@ class HardwareCheck:
                     self._results.slowdown = slowdown.measure(
                         job, self._serve_defaults, self._settings.pairs, self._settings.period
                     )
+                with self._part("Telling a spinning kernel from work"):
+                    self._tell_work_from_spinning(job)
+
+    def _tell_work_from_spinning(self, job: load.GpuLoad) -> None:
+        with running(stalls.COUNTERS, [*self._flags(), "--workloads"]) as exporter:
+            self._results.work = stalls.measure(job, exporter)
+        if wrong := [f"{w.kind} on GPU {w.gpu}" for w in self._results.work if w.is_finding]:
+            raise ConfigError(f"judged wrongly: {', '.join(wrong)}")
 
     @contextlib.contextmanager
     def _part(self, title: str) -> Iterator[None]:
@@ -111,7 +120,7 @@ class HardwareCheck:
                 self._results.comparisons[phase] = self._compare(exporter)
                 if state == IDLE:
                     self._measure_memory(exporter, trimmed=phase.trimmed)
-        with self._part(f"CallTiming NVML's calls, {state}"):
+        with self._part(f"Timing NVML's calls, {state}"):
             self._results.timings[state] = calls.measure(
                 [said["pci.bus_id"] for said in self._smi.gpus.values()],
                 self._settings.readings,

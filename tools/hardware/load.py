@@ -1,7 +1,9 @@
 """Run the job in the user's Python, and measure its speed."""
 
 import contextlib
+import os
 import re
+import signal
 import subprocess
 import tempfile
 import time
@@ -44,6 +46,12 @@ class GpuLoad:
             raise ConfigError(f"the load ended: {processes.last_line(_STEP.sub('', text))}")
         return list(map(float, _STEP.findall(text)))
 
+    def move_on(self) -> None:
+        """Return once it has finished a step of its next kind of work."""
+        self._process.send_signal(signal.SIGUSR1)
+        enough = len(self.steps()) + 2
+        processes.wait_for(lambda: self.steps()[enough:], what="the load's next kind of work")
+
     def speed(self, began: float, ended: float) -> float:
         """Return the steps a second, counting whole steps only."""
         within = [moment for moment in self.steps() if began <= moment <= ended]
@@ -58,9 +66,12 @@ def running(python: str) -> Iterator[GpuLoad]:
 
     The job writes to a file, because a full pipe would stop it.
     """
+    env = {"SLURM_JOB_ID": "1", **os.environ}  # This gives it an owner on any machine.
     with (
         tempfile.NamedTemporaryFile() as output,
-        processes.started([python, _JOB], stdout=output, stderr=subprocess.STDOUT) as process,
+        processes.started(
+            [python, _JOB], env=env, stdout=output, stderr=subprocess.STDOUT
+        ) as process,
     ):
         load = GpuLoad(process, Path(output.name))
         processes.wait_for(load.steps, seconds=_TIMEOUT_SECONDS, what="the load's first step")

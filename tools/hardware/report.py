@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from exporter import __version__
 from tools import markdown
-from tools.hardware import agreement, slowdown, table
+from tools.hardware import agreement, slowdown, stalls, table
 from tools.hardware.agreement import Agreement, FieldComparison
 from tools.hardware.check import IDLE, LOADED, CheckResults, Phase
 from tools.hardware.notation import Value
@@ -30,7 +30,7 @@ def headline(results: CheckResults) -> str:
 
 
 def render(results: CheckResults) -> str:
-    sections = (_opening, _counts, _findings, _memory, _slowdown, _timings, _values)
+    sections = (_opening, _counts, _findings, _memory, _slowdown, _work, _timings, _values)
     return "\n\n".join(block for section in sections for block in section(results)) + "\n"
 
 
@@ -128,6 +128,22 @@ def _slowdown(results: CheckResults) -> Iterator[str]:
         f"From {settings.pairs} pairs of {settings.period:g} s periods, one without the exporter "
         f"and one with it reading the default counters every {settings.interval_ms} ms."
     )
+
+
+def _work(results: CheckResults) -> Iterator[str]:
+    if not results.work:
+        return
+    yield "## What counts as stalled"
+    rows = [
+        [
+            seen.kind,
+            str(seen.gpu),
+            *("" if v is None else f"{v:g}" for v in seen.values),
+            f"{seen.stalled_share:.0%}",
+        ]
+        for seen in results.work
+    ]
+    yield markdown.table(["Work", "GPU", *stalls.SHOWN, "Stalled"], rows)
 
 
 def _timings(results: CheckResults) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Enough of PyTorch for the hardware check's job. Its work makes the simulated node busy."""
 
+import contextlib
 import os
 import time
 from functools import cache
@@ -7,9 +8,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 __version__ = "0.0+stand.in"
-float16, uint8 = "float16", "uint8"
+float16, float32, uint8 = "float16", "float32", "uint8"
 cuda = SimpleNamespace(
-    is_available=lambda: True, device_count=lambda: 2, synchronize=lambda _: time.sleep(0.005)
+    is_available=lambda: True,
+    device_count=lambda: 2,
+    device=contextlib.nullcontext,
+    synchronize=lambda _: time.sleep(0.005),
+    _sleep=lambda _: _edit("\nload = 1.0", '\nload = 1.0\nfaults = [{ kind = "stall" }]'),
 )
 
 
@@ -29,12 +34,12 @@ randn = zeros
 
 
 def mm(left, right, *, out):
-    _make_busy()
+    _edit("load = 0.0", "load = 1.0")
 
 
 @cache
-def _make_busy():
+def _edit(old, new):
     node = Path(os.environ["STAND_IN_NODE"])
     draft = node.with_suffix(".new")
-    draft.write_text(node.read_text().replace("load = 0.0", "load = 1.0"))
+    draft.write_text(node.read_text().replace(old, new))
     draft.replace(node)
