@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import Node, assert_one_line_error, run, wait_for
+from tests.harness import Node, run, wait_for
 from tools.harness.engine import EngineThread
 
 MIB = 2**20
@@ -219,13 +219,47 @@ def test_doctor_asks_the_engine_and_watches_nothing(node, engine):
         [found] = (f for f in json.loads(result.stdout)["findings"] if f["check"] == "dcgm")
         return result.returncode, found["message"]
 
-    assert finding() == (0, "host engine 4.6.0 offers to profile 2 GPU(s) and MIG instance(s)")
+    status, message = finding()
+    assert (status, message.partition(" and")[0]) == (
+        0,
+        "host engine 4.6.0 offers to profile 2 GPU(s)",
+    )
     assert not any("watch" in command.lower() for command in engine.record.commands)
     engine.stop()
     status, message = finding()
     assert (status, message.rpartition(": ")[2]) == (1, "Connection refused")
 
 
-@pytest.mark.parametrize("flags", [("-r", "engine:port"), ("-r", "127.0.0.1:1", "-s", "x")])
-def test_a_bad_flag_is_a_one_line_error(flags):
-    assert_one_line_error(run("--simulate", "t4", "-a", "127.0.0.1:0", *flags), *flags[-2:])
+def test_a_bad_flag_is_named_and_costs_no_start(start, node):
+    exporter = start("--simulate", "t4", "-r", "127.0.0.1:port", "-s", "x", "-p", "c")
+    assert up(exporter.settled()) is None
+    assert [len(exporter.lines(f"Ignoring {flag} '")) for flag in ("-r", "-s", "-p")] == [1, 1, 1]
+
+
+def test_a_gpu_that_the_engine_refuses_costs_its_like_nothing(start, tmp_path, counters):
+    node = Node(tmp_path / "four.toml", gpus=4, card="a100-80gb", engine={})
+    node.change_gpu(3, card="rtx4080")
+    with EngineThread(node) as engine:
+        exporter = start("--simulate", node, "-r", engine.address, "-f", counters(SM))
+        page = exporter.until(lambda page: up(page) and len(page.by_gpu(SM)) == 3)
+        assert page.unavailable(3) == {SM: "not_supported"}
+        node.change(engine={"faults": [{"kind": "gpu_refused", "gpu": 1}]})
+        page = exporter.until(
+            lambda page: page.by_gpu(SM).keys() == {0, 2} and page.unavailable(1) == {SM: "error"}
+        )
+        assert up(page) == 0
+        exporter.await_line("needs a reset", page.labels("nvml_gpu_up", gpu=1)["UUID"])
+        node.change(engine={})
+        exporter.until(lambda page: up(page) and len(page.by_gpu(SM)) == 3)
+
+
+def test_a_new_instance_never_has_the_value_of_the_one_whose_id_it_took(start, node, engine):
+    node.change_gpu(0, mig=[BUSY])
+    exporter = start("--simulate", node, "-r", engine.address)
+    exporter.until(lambda page: page.value(ACTIVE, GPU_I_ID=2))
+    node.change(engine={"faults": [{"kind": "slow", "seconds": 0.1}]})
+    node.change_gpu(0, mig=[IDLE | {"instance": 2}])
+    exporter.until(
+        lambda page: page.value(ACTIVE, GPU_I_PROFILE="1g.10gb") == 0,
+        always=lambda page: not page.value(ACTIVE, GPU_I_PROFILE="1g.10gb"),
+    )

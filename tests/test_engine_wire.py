@@ -117,6 +117,12 @@ def test_each_kind_of_blank_has_its_reason(kind, value, answer):
     assert plain(wire.records(wire.Reply(body))) == [answer]
 
 
+def test_a_plain_blank_is_how_a_switch_says_that_it_lacks_a_field():
+    record = struct.pack("<HBcbBHqIIq", 32, 1, b"i", 0, 3, 701, 1, 0, 0, 0x7FFFFFFFFFFFFFF0)
+    body = bytes(816) + struct.pack("<I", len(record)) + record
+    assert plain(wire.records(wire.Reply(body))) == ["not_supported"]
+
+
 def test_fields_have_dcgms_numbers():
     profiling = {
         "SM_ACTIVE": 1002,
@@ -150,7 +156,6 @@ def test_fields_have_dcgms_numbers():
         ("[::1]:6", ("::1", 6)),
         ("fd00::7", ("fd00::7", 5555)),
         ("tcp://localhost:7", ("localhost", 7)),
-        ("vsock://3:5555", None),
         ("unix:///run/dcgm.sock", ("/run/dcgm.sock", None)),
     ],
 )
@@ -158,7 +163,19 @@ def test_each_form_of_address(text, address):
     assert Address.parse(text) == address
 
 
-@pytest.mark.parametrize("text", ["host:port", "host:99999", "http://host", "unix://here", "a..b"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "host:port",
+        "host:99999",
+        "http://host",
+        "unix://here",
+        "a..b",
+        "vsock://3",
+        "5555",
+        "host:0",
+    ],
+)
 def test_a_bad_address_is_refused(text):
     with pytest.raises(ConfigError, match="write HOST"):
         Address.parse(text)

@@ -9,7 +9,7 @@ from exporter.host.file_tree import MountedTree
 from exporter.host.grace import GraceReader
 from exporter.model.parts import Part
 from exporter.model.sources import ERROR, IMPLAUSIBLE, PENDING, UNSUPPORTED
-from tests.harness import assert_one_line_error, replace_file, run
+from tests.harness import replace_file, run
 
 TOTAL, USER, NICE, SYS, IRQ = (
     f"DCGM_FI_DEV_CPU_UTIL_{kind}" for kind in ("TOTAL", "USER", "NICE", "SYS", "IRQ")
@@ -180,9 +180,9 @@ def test_a_simulated_node_has_its_own_cpus_or_none(start, host, node, counters):
     exporter.until(lambda page: page.select("nvml_exporter_counter_skipped", field=TEMP))
 
 
-def test_a_wrong_selection_is_one_line():
-    result = run("--simulate", "gb200", "-a", "127.0.0.1:0", "-p", "g:3-1")
-    assert_one_line_error(result, "-p 'g:3-1'", "backwards")
+def test_a_wrong_selection_is_named():
+    result = run("config", "validate", "--simulate", "gb200", "-p", "g:3-1")
+    assert "Ignoring -p 'g:3-1': the range '3-1' runs backwards" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import asyncio
 from exporter.cli import node
 from exporter.cli.flags import JudgeFlags
 from exporter.cli.observe import be_quiet, observe
-from exporter.dcgm.address import Address
 from exporter.doctor import engine, gpus, kubelet
 from exporter.doctor import node as layers
 from exporter.doctor.node import Observation
@@ -22,17 +21,15 @@ def examine(
     *,
     kubernetes: bool,
 ) -> tuple[Snapshot, list[Finding]]:
-    address = Address.parse(host_engine or "")
-
     async def look(access: node.NodeAccess) -> tuple[Snapshot, list[Finding]]:
         reply = asyncio.create_task(kubelet.ask(socket_path, names)) if socket_path else None
-        snapshot = await observe(access, [ENGINE_ACTIVE] if address else ())
+        snapshot = await observe(access, [ENGINE_ACTIVE] if host_engine else ())
         # Only now, since starting NVML is what makes the device files on many hosts.
         machine, private = access.machine, access.is_barred_from_default_state
         seen = Observation(snapshot, machine.in_container(), machine.device_files(), private)
         findings = [*layers.findings(seen), *gpus.findings(snapshot)]
-        if address:
-            findings.append(await engine.ask(address, snapshot, flags.read_timeout))
+        if host_engine and (found := await engine.ask(host_engine, snapshot, flags.read_timeout)):
+            findings.append(found)
         if reply:
             findings += kubelet.findings(await reply, snapshot, required=kubernetes)
         return snapshot, findings

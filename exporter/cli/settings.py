@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from exporter.cli import owners
 from exporter.cli.flags import ServeFlags, without_effect
@@ -11,8 +12,9 @@ from exporter.cli.layers import Layers
 from exporter.config import files
 from exporter.config.configmap import ConfigMap
 from exporter.config.live import PlanOrigin
-from exporter.dcgm.address import VSOCK
+from exporter.dcgm.address import Address
 from exporter.fields.compat import Compat
+from exporter.fields.devices import DeviceSelection
 from exporter.fields.plan import Plan, shipped
 from exporter.util.errors import ConfigError
 
@@ -42,8 +44,7 @@ def resolve(layers: Layers) -> ServeSettings:
     if flags.collect_interval < _SHORTEST_INTERVAL:
         warnings.append("An interval under 100 ms is too short for NVML; using 100 ms")
         flags = replace(flags, collect_interval=_SHORTEST_INTERVAL)
-    if (flags.remote_hostengine_info or "").startswith(VSOCK):
-        warnings.append("-r has no effect: an engine behind vsock has another machine's GPUs")
+    flags = _without_unusable_extras(flags, warnings)
     if config and config.own_intervals:
         warnings.append(
             f"The {config.own_intervals} have no effect: every field is read at the one "
@@ -51,6 +52,22 @@ def resolve(layers: Layers) -> ServeSettings:
         )
     counters = flags.collectors or (config.fields if config else None)
     return ServeSettings(flags, _origin(flags, counters, warnings), warnings, layers.enrichment)
+
+
+def _without_unusable_extras(flags: ServeFlags, warnings: list[str]) -> ServeFlags:
+    """A mistake in -r, -s or -p costs only their fields."""
+    for name, default, parse in (
+        ("remote_hostengine_info", None, Address.parse),
+        ("switch_devices", "f", partial(DeviceSelection.parse_parts, flag="-s")),
+        ("cpu_devices", "f", partial(DeviceSelection.parse_parts, flag="-p")),
+    ):
+        try:
+            parse(getattr(flags, name) or "")
+        except ConfigError as error:
+            warnings.append(f"Ignoring {error}")
+            unset: dict[str, Any] = {name: default}
+            flags = replace(flags, **unset)
+    return flags
 
 
 def _origin(flags: ServeFlags, counters: Path | Plan | None, warnings: list[str]) -> PlanOrigin:

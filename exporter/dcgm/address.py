@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from exporter.util.errors import ConfigError
 
-VSOCK = "vsock://"
 _PORT = 5555
 
 
@@ -20,8 +19,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Address | None":
-        """Return None for no engine, and for one behind vsock, which has another machine's GPUs."""
-        if not (text := text.strip()) or text.startswith(VSOCK):
+        if not (text := text.strip()):
             return None
         if (path := text.removeprefix("unix://")).startswith("/"):
             return cls(path)
@@ -29,9 +27,11 @@ class Address(NamedTuple):
             return cls(str(ipaddress.ip_address(text)), _PORT)
         with contextlib.suppress(ValueError):
             url = urlsplit(text if "://" in text else f"tcp://{text}")
-            if url.scheme == "tcp" and url.hostname and not url.path.strip("/"):
-                url.hostname.encode("idna")  # as connecting would
-                return cls(url.hostname, url.port or _PORT)
+            host = url.hostname or ""
+            host.encode("idna")  # as connecting would
+            is_whole = url.scheme == "tcp" and url.port != 0 and not url.path.strip("/")
+            if is_whole and host and not host.isdigit():
+                return cls(host, url.port or _PORT)
         raise ConfigError(f"-r {text!r}: write HOST, HOST:PORT, [IPV6]:PORT or unix:///PATH")
 
     def __str__(self) -> str:

@@ -6,14 +6,23 @@ They are laid over the collector's snapshot, after every verdict has been made.
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping
 from dataclasses import replace
 
-from exporter.dcgm.wants import PROFILED, Device, Presence, Profiling, SwitchFields, Want, lacking
+from exporter.dcgm.wants import (
+    PROFILED,
+    Device,
+    Presence,
+    Profiling,
+    SwitchFields,
+    Want,
+    is_never_profiled,
+    lacking,
+    uuids_of,
+)
 from exporter.dcgm.watch import EngineSettings, Watch
 from exporter.fields.devices import DeviceSelection
 from exporter.fields.plan import Plan
-from exporter.model.gpus import DriverError
 from exporter.model.parts import Part, PartsReading
 from exporter.model.snapshot import GpuSnapshot, Snapshot
 from exporter.model.sources import (
@@ -33,16 +42,17 @@ SOURCE = "dcgm"
 _SWITCHES, _PRESENCE = "switches", "presence"
 
 
-def _likeness(gpu: GpuSnapshot) -> Hashable:
-    """GPUs that are equal in this share a connection."""
-    return gpu.identity.model, bool(gpu.instances)
+def _share(gpu: GpuSnapshot, apart: Container[Hashable]) -> Hashable:
+    """Return the name of its connection. Like GPUs share one, unless they are to be kept apart."""
+    likeness = gpu.identity.model, bool(gpu.instances)
+    return gpu.identity.uuid if likeness in apart else likeness
 
 
-def profiling_wants(snapshot: Snapshot) -> dict[Hashable, Want]:
-    alike: dict[Hashable, list[GpuSnapshot]] = {}
+def profiling_wants(snapshot: Snapshot, apart: Container[Hashable] = ()) -> dict[Hashable, Want]:
+    sharing: dict[Hashable, list[GpuSnapshot]] = {}
     for gpu in snapshot.gpus:
-        alike.setdefault(_likeness(gpu), []).append(gpu)
-    return {name: want for name, gpus in alike.items() if (want := Profiling.of(gpus))}
+        sharing.setdefault(_share(gpu, apart), []).append(gpu)
+    return {name: want for name, gpus in sharing.items() if (want := Profiling.of(gpus))}
 
 
 class Engine:
@@ -52,20 +62,17 @@ class Engine:
         self._settings, self._chosen = settings, switches
         self._wants = Latest[Mapping[Hashable, Want]]({})
         self._watches: dict[Hashable, Watch] = {}
+        self._apart: set[Hashable] = set()  # the like GPUs that have a connection each
         self._logged: str | None = ""  # the problem that was last logged; None for none
 
     async def run(self, changed: Callable[[], None]) -> None:
-        def note_change() -> None:
-            self._log()
-            changed()
-
         running: dict[tuple[Hashable, Want], asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
             async for wants in self._wants.follow():
                 for outdated in running.keys() - wants.items():
                     running.pop(outdated).cancel()
                 self._watches = {
-                    name: self._watches.get(name) or Watch(self._settings, note_change)
+                    name: self._watches.get(name) or Watch(self._settings, changed)
                     for name in wants
                 }
                 for name, want in wants.items() - running.keys():
@@ -73,10 +80,11 @@ class Engine:
                 changed()
 
     def join(self, snapshot: Snapshot, plan: Plan) -> Snapshot:
+        self._keep_refused_gpus_apart()
         self._wants.publish(self._wanted(snapshot, plan))
         now, sources = time.monotonic(), snapshot.sources
-        if self._watches:  # There are none at first, nor while the GPUs are released.
-            sources = sources | {SOURCE: self._is_up}
+        if self._wants.value:  # There are none while no GPU is read, as at first.
+            sources = sources | {SOURCE: self._judge(now)}
         return replace(
             snapshot,
             gpus=tuple(self._join_gpu(gpu, now) for gpu in snapshot.gpus),
@@ -84,41 +92,45 @@ class Engine:
             sources=sources,
         )
 
+    def _keep_refused_gpus_apart(self) -> None:
+        """The engine refuses a whole group for one GPU, and does not say which."""
+        for name, watch in self._watches.items():
+            if watch.may_have_one_bad_gpu and isinstance(name, tuple):
+                self._apart.add(name)
+
     def _wanted(self, snapshot: Snapshot, plan: Plan) -> dict[Hashable, Want]:
-        if not snapshot.ready or (snapshot.fault and snapshot.fault.reason is DriverError.RELEASED):
+        if not (snapshot.ready and any(gpu.answers for gpu in snapshot.gpus)):
             return {}
-        wants = profiling_wants(snapshot)
+        wants, uuids = profiling_wants(snapshot, self._apart), uuids_of(snapshot)
         sources = (row.field.source for row in plan.rows_of(*SWITCH_PARTS))
-        of_switches = frozenset(source for source in sources if isinstance(source, OfPart))
-        uuids = frozenset(filter(None, (gpu.identity.uuid for gpu in snapshot.gpus)))
-        if of_switches and uuids:
+        if of_switches := frozenset(source for source in sources if isinstance(source, OfPart)):
             wants[_SWITCHES] = SwitchFields(of_switches, self._chosen, uuids)
-        return wants or {_PRESENCE: Presence()}
+        return wants or {_PRESENCE: Presence(uuids)}
 
-    @property
-    def _is_up(self) -> bool:
-        """A watch that is only starting says nothing against the others."""
-        watches = self._watches.values()
-        return not self._problem and (self._logged is None or any(not w.lack for w in watches))
-
-    @property
-    def _problem(self) -> str | None:
-        return next(filter(None, (watch.problem for watch in self._watches.values())), None)
-
-    def _log(self) -> None:
-        if (problem := self._problem) == self._logged:
-            return
-        self._logged, address = problem, self._settings.address
-        if problem:
+    def _judge(self, now: float) -> bool:
+        """Return whether it is up, and log a change. A watch that is starting changes nothing."""
+        watches = {name: self._watches.get(name) for name in self._wants.value}
+        problems = (
+            f"{problem}, for {name}" if str(name).startswith("GPU-") else problem
+            for name, watch in watches.items()
+            if watch and (problem := watch.problem(now))
+        )
+        problem, address = next(problems, None), self._settings.address
+        settled = [watch for watch in watches.values() if watch and not watch.is_starting]
+        if problem and problem != self._logged:
             log.warning("The DCGM host engine at %s cannot be used: %s", address, problem)
-        else:
-            version = max(watch.version for watch in self._watches.values())
-            log.info("The DCGM host engine at %s answers, as version %s", address, version)
+            self._logged = problem
+        elif not problem and len(settled) == len(watches) and self._logged is not None:
+            log.info(
+                "The DCGM host engine at %s answers, as version %s", address, settled[0].version
+            )
+            self._logged = None
+        return self._logged is None
 
     def _join_gpu(self, gpu: GpuSnapshot, now: float) -> GpuSnapshot:
-        if not (gpu.reading and (uuid := gpu.identity.uuid)):
+        if not (gpu.reading and (uuid := gpu.identity.uuid)) or is_never_profiled(gpu):
             return gpu
-        watch = self._watches.get(_likeness(gpu))
+        watch = self._watches.get(_share(gpu, self._apart))
 
         def joined(device: Device, answers: Answers) -> Answers:
             def answer(number: int, factor: float) -> Answer:
@@ -130,7 +142,7 @@ class Engine:
                 {**answers, **{each: answer(*PROFILED[each]) for each in lack}} if lack else answers
             )
 
-        parts = (i._replace(answers=joined(Device(uuid, i.id), i.answers)) for i in gpu.instances)
+        parts = (i._replace(answers=joined(Device.of(uuid, i), i.answers)) for i in gpu.instances)
         answers = joined(Device(uuid), gpu.answers)
         return replace(gpu, reading=gpu.reading._replace(answers=answers, instances=tuple(parts)))
 

@@ -14,8 +14,9 @@ from exporter.fields.catalog import BY_NAME
 from exporter.fields.devices import DeviceSelection
 from exporter.fields.field import MIB
 from exporter.model.parts import Part
-from exporter.model.snapshot import GpuSnapshot
-from exporter.model.sources import Answers, Gpm, OfPart, PartKind, Reason, Source, is_unprofiled
+from exporter.model.readings import MigInstance
+from exporter.model.snapshot import GpuSnapshot, Snapshot
+from exporter.model.sources import Answers, Gpm, OfPart, PartKind, Source, is_unprofiled
 
 _ENGINE_ACTIVE = 1001
 _SHARES = (
@@ -55,11 +56,14 @@ class Device(NamedTuple):
 
     uuid: str
     instance: int | None = None
+    layout: tuple[str, ...] = ()  # an instance's profile and UUIDs, since its id is used again
+
+    @classmethod
+    def of(cls, uuid: str, part: MigInstance) -> "Device":
+        return cls(uuid, part.id, (part.profile, *part.uuids))
 
     def __str__(self) -> str:
-        return (
-            self.uuid if self.instance is None else f"MIG instance {self.instance} of {self.uuid}"
-        )
+        return self.uuid if self.instance is None else f"instance {self.instance} of {self.uuid}"
 
 
 Subject: TypeAlias = Device | Part
@@ -93,10 +97,18 @@ def lacking(answers: Answers) -> list[Source]:
     return [source for source in metrics if source in PROFILED]
 
 
-def devices_of(gpu: GpuSnapshot) -> dict[Device, Answers]:
-    if not (uuid := gpu.identity.uuid):
+def _devices_of(gpu: GpuSnapshot) -> dict[Device, Answers]:
+    if not (uuid := gpu.identity.uuid) or is_never_profiled(gpu):
         return {}
-    return {Device(uuid): gpu.answers} | {Device(uuid, i.id): i.answers for i in gpu.instances}
+    return {Device(uuid): gpu.answers} | {Device.of(uuid, i): i.answers for i in gpu.instances}
+
+
+def is_never_profiled(gpu: GpuSnapshot) -> bool:
+    return "GeForce" in (gpu.identity.model or "")
+
+
+def uuids_of(snapshot: Snapshot) -> frozenset[str]:
+    return frozenset(filter(None, (gpu.identity.uuid for gpu in snapshot.gpus)))
 
 
 @dataclass(frozen=True)
@@ -105,35 +117,42 @@ class Profiling:
 
     devices: tuple[Device, ...]
     fields: frozenset[int]
-    mig_uuids: tuple[str, ...] = ()  # since an instance's id is used again
 
     @classmethod
     def of(cls, gpus: list[GpuSnapshot]) -> "Profiling | None":
-        lacks = {d: lacking(answers) for g in gpus for d, answers in devices_of(g).items()}
+        lacks = {d: lacking(answers) for g in gpus for d, answers in _devices_of(g).items()}
         if not (fields := {PROFILED[source].id for lack in lacks.values() for source in lack}):
             return None
         return cls(
             tuple(device for device, lack in lacks.items() if lack),
             frozenset({_ENGINE_ACTIVE, *fields}),  # SM activity can read 0 if it is watched alone
-            tuple(uuid for gpu in gpus for part in gpu.instances for uuid in part.uuids),
         )
 
     async def find(self, client: Client) -> Layout:
         gpus = await client.gpus()
-        known = {Device(uuid): entity for uuid, entity in gpus.items()}
+        known: dict[tuple[str, int | None], EngineEntity] = {(u, None): gpus[u] for u in gpus}
         if any(device.instance is not None for device in self.devices):
-            known |= {Device(*key): each for key, each in (await client.instances()).items()}
-        found = [d for d in self.devices if d in known and d.uuid in gpus]
-        fields = set(self.fields)
-        try:
-            for uuid in dict.fromkeys(device.uuid for device in found):
-                fields &= await client.profiling_fields(gpus[uuid])
-        except EngineError as error:
-            if error.reason is not Reason.NOT_SUPPORTED:
-                raise
-            fields.clear()
-        group = Group({known[device]: device for device in found}, tuple(sorted(fields)))
-        return Layout((group,), tuple(device for device in self.devices if device not in found))
+            known.update((await client.instances()).items())
+        found = [d for d in self.devices if d[:2] in known and d.uuid in gpus]
+        uuids = dict.fromkeys(device.uuid for device in found)
+        offers = {self.fields & await client.profiling_fields(gpus[uuid]) for uuid in uuids}
+        if len(offers) > 1:
+            raise wire.refusal(wire.GPUS_DIFFER)
+        subjects = {known[device[:2]]: device for device in found}
+        groups = tuple(Group(subjects, tuple(sorted(fields))) for fields in offers)
+        return Layout(groups, tuple(device for device in self.devices if device not in found))
+
+
+@dataclass(frozen=True)
+class Presence:
+    """No field at all. It shows whether this node's engine answers, while none is needed."""
+
+    uuids: frozenset[str]
+
+    async def find(self, client: Client) -> Layout:
+        if self.uuids.isdisjoint(await client.gpus()):
+            raise EngineError("it has none of this node's GPUs")
+        return Layout()
 
 
 @dataclass(frozen=True)
@@ -145,8 +164,7 @@ class SwitchFields:
     uuids: frozenset[str]  # of this node's GPUs
 
     async def find(self, client: Client) -> Layout:
-        if self.uuids.isdisjoint(await client.gpus()):
-            raise EngineError("it has none of this node's GPUs")
+        await Presence(self.uuids).find(client)
         try:
             switches = await client.switches()
         except EngineError as error:
@@ -168,12 +186,3 @@ class SwitchFields:
     def _group(self, parts: Mapping[EngineEntity, Part], fields: set[int]) -> Group:
         chosen = {entity: part for entity, part in parts.items() if self.chosen.has(part)}
         return Group(chosen, tuple(sorted(fields)))
-
-
-@dataclass(frozen=True)
-class Presence:
-    """No field at all. It shows whether the engine answers, while nothing is needed from it."""
-
-    async def find(self, client: Client) -> Layout:
-        await client.gpus()
-        return Layout()

@@ -65,13 +65,21 @@ class Watch:
         self._samples: dict[Subject, dict[int, _AgedAnswer]] = {}
         self._layout: Layout | None = None  # None until the present want has samples
         self.lack: Failure | None = _PENDING  # why there are no samples
-        self.problem: str | None = None
-        self.expires = math.inf  # when it is time to doubt that it is still polled
+        self._problem: str | None = None
+        self.may_have_one_bad_gpu = False
+        self.expires = math.inf  # when its next poll is overdue
         self.version = ""
 
     @property
     def subjects(self) -> list[Subject]:
         return list(self._samples)
+
+    @property
+    def is_starting(self) -> bool:
+        return self.lack is _PENDING and not self._problem
+
+    def problem(self, now: float) -> str | None:
+        return self._problem or ("it is slow to begin a watch" if now >= self.expires else None)
 
     def answer(self, subject: Subject, field: int, now: float) -> Answer:
         if sample := self._latest(subject, field):
@@ -82,13 +90,15 @@ class Watch:
 
     async def run(self, want: Want) -> None:
         self._layout = None
+        self.expires = min(self.expires, time.monotonic() + self._settings.max_age)
         backoff = Backoff(min(1.0, self._settings.interval), _LONGEST_RETRY_SECONDS)
         while True:
             try:
                 await self._follow(want, backoff)
             except EngineError as error:
-                self._samples, self.lack, self.problem = {}, FROM_ENGINE[error.reason], str(error)
-                self.expires = math.inf
+                self._samples, self.lack, self.expires = {}, FROM_ENGINE[error.reason], math.inf
+                self._problem = None if error.reason is Reason.NOT_SUPPORTED else str(error)
+                self.may_have_one_bad_gpu = error.may_be_about_one_gpu
                 self._changed()
                 await asyncio.sleep(backoff.take())
 
@@ -127,7 +137,7 @@ class Watch:
         }
         self._layout, self.lack = layout, None
         self.expires = asked.monotonic + self._settings.max_age
-        self.problem = self._judge(layout)
+        self._problem = self._judge(layout)
         self._changed()
 
     def _latest(self, subject: Subject, field: int) -> _AgedAnswer | None:

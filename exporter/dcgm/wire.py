@@ -22,6 +22,7 @@ _RECORD = struct.Struct("<HxcbBHqI4x")  # length, type, status, kind, field, tim
 _NUMBERS = {b"d": struct.Struct("<d"), b"i": struct.Struct("<q")}
 _FIRST_BLANKS = {b"d": (2**47,), b"i": (0x7FFFFFFFFFFFFFF0, 0x7FFFFFF0)}
 _BLANK_REASONS = (Reason.PENDING, Reason.NOT_SUPPORTED, Reason.NOT_SUPPORTED, Reason.NO_PERMISSION)
+_BLANK = FROM_ENGINE[_BLANK_REASONS[0]]
 
 
 class Command(Enum):
@@ -69,7 +70,8 @@ class EngineEntity(NamedTuple):
     id: int
 
 
-UNKNOWN_FIELD, NO_MODULE = -13, -33
+UNKNOWN_FIELD, GPUS_DIFFER, NO_MODULE = -13, -23, -33
+_ABOUT_NO_ONE_GPU = (-12, -20, -24, -29, NO_MODULE, -34, -37, -38, -54, -56)
 _OTHER_VERSION = Reason.ERROR, "it is of a version that this exporter cannot speak to"
 _NO_PROFILING = Reason.NOT_SUPPORTED, "it cannot profile GPUs of this model"
 _COUNTERS_TAKEN = Reason.ERROR, "another program, such as Nsight, holds the GPUs' counters"
@@ -78,10 +80,13 @@ _RESULTS = {
     -12: _OTHER_VERSION,
     UNKNOWN_FIELD: (Reason.NOT_SUPPORTED, "it does not know the field"),
     -14: (Reason.PENDING, "it has no values yet"),
+    -16: (Reason.ERROR, "it has dropped the watch"),
     -17: (Reason.NO_PERMISSION, "it lacks a permission"),
     -18: (Reason.ERROR, "it has lost a GPU"),
+    -19: (Reason.ERROR, "a GPU needs a reset"),
     -20: _OTHER_VERSION,
     -22: _NO_PROFILING,
+    GPUS_DIFFER: (Reason.ERROR, "GPUs of one model offer different fields"),
     -24: (Reason.ERROR, "its clients have used up its groups"),
     -29: (Reason.NO_PERMISSION, "it must run as root, with CAP_SYS_ADMIN"),
     NO_MODULE: (Reason.ERROR, "its profiling module is not installed, or did not start"),
@@ -91,6 +96,7 @@ _RESULTS = {
     -38: (Reason.ERROR, "these GPUs cannot measure so many profiling fields at once"),
     -54: (Reason.PENDING, "it is paused"),
     -56: (Reason.ERROR, "it has no NVML"),
+    -67: (Reason.ERROR, "it has detached from the GPUs"),
 }
 _OTHER_RESULT = Reason.ERROR, "it refuses a request"
 
@@ -101,6 +107,10 @@ class EngineError(Exception):
     def __init__(self, message: str, reason: Reason = Reason.ERROR, result: int = 0) -> None:
         super().__init__(message)
         self.reason, self.result = reason, result
+
+    @property
+    def may_be_about_one_gpu(self) -> bool:
+        return self.result not in (0, *_ABOUT_NO_ONE_GPU)
 
 
 def refusal(result: int) -> EngineError:
@@ -172,6 +182,8 @@ def records(reply: Reply) -> Iterator[Record]:
             raise nonsense(f"a record of {length} bytes")
         value = body[at + _RECORD.size : at + length]
         answer = _failure(status) if status else _answer(kind_of_value, value)
+        if answer is _BLANK and not status and kind in (EntityKind.SWITCH, EntityKind.LINK):
+            answer = FROM_ENGINE[Reason.NOT_SUPPORTED]  # A GPU has it only while it is paused.
         yield Record(EngineEntity(kind, entity), field, status, micros / 1e6, answer)
         at += length
 

@@ -3,24 +3,32 @@
 from exporter.dcgm import client
 from exporter.dcgm.address import Address
 from exporter.dcgm.engine import SOURCE, profiling_wants
+from exporter.dcgm.wants import Presence, uuids_of
 from exporter.dcgm.wire import EngineError
 from exporter.doctor.node import ENGINE_FIX
 from exporter.doctor.report import Finding
 from exporter.model.snapshot import Snapshot
 from exporter.model.verdicts import Level
+from exporter.util.errors import ConfigError
 
 
-async def ask(address: Address, snapshot: Snapshot, seconds: float) -> Finding:
+async def ask(named: str, snapshot: Snapshot, seconds: float) -> Finding | None:
     """Nothing is watched, since that would take the GPUs' counters from a profiler."""
     try:
+        if not (address := Address.parse(named)) or not (uuids := uuids_of(snapshot)):
+            return None
         async with client.connect(address, seconds) as engine:
-            layouts = [await want.find(engine) for want in profiling_wants(snapshot).values()]
+            wants = profiling_wants(snapshot).values() or [Presence(uuids)]
+            layouts = [await want.find(engine) for want in wants]
+    except ConfigError as error:
+        return _trouble(str(error))
     except EngineError as error:
         return _trouble(f"the host engine at {address} cannot be used: {error}")
     if unknown := [device for layout in layouts for device in layout.unknown]:
         return _trouble(f"the host engine at {address} does not know {unknown[0]}")
-    served = sum(len(group.subjects) for each in layouts for group in each.groups if group.fields)
-    use = f"offers to profile {served} GPU(s) and MIG instance(s)" if layouts else "answers"
+    use = "answers"
+    if offered := sum(len(group.subjects) for layout in layouts for group in layout.groups):
+        use = f"offers to profile {offered} GPU(s) and MIG instance(s), which was not tried"
     return Finding(SOURCE, Level.PASS, f"host engine {engine.version_text} {use}")
 
 

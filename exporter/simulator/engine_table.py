@@ -9,7 +9,7 @@ from exporter.simulator.answers import Table, parse_table
 NONSENSE_KINDS = ("wrong_magic", "huge_length", "wrong_request_id", "cut_record", "empty_record")
 ENGINE_KINDS = (
     *("no_module", "not_root", "counters_taken", "no_nvml", "unknown_words"),
-    *("paused", "frozen", "other_node", "gpu_lost"),
+    *("paused", "frozen", "other_node", "gpu_lost", "gpu_refused"),
     *("down", "silent", "slow", "split", *NONSENSE_KINDS),
 )
 
@@ -98,7 +98,9 @@ def _fault(raw: dict[str, Any], gpus: int) -> SimulatedEngineFault:
     fault = SimulatedEngineFault(**raw)
     if fault.kind not in ENGINE_KINDS:
         raise ValueError(f"{fault.kind!r} is none of {', '.join(ENGINE_KINDS)}")
-    if fault.gpu is not None and (fault.kind != "gpu_lost" or fault.gpu not in range(gpus)):
+    if fault.gpu is not None and (
+        not fault.kind.startswith("gpu_") or fault.gpu not in range(gpus)
+    ):
         raise ValueError(f"the engine's fault {fault.kind} cannot be on GPU {fault.gpu!r}")
     if not all(isinstance(time, int | float) for time in (fault.after, fault.until, fault.seconds)):
         raise ValueError("a fault's after, until and seconds are numbers")

@@ -215,6 +215,7 @@ class StandInRequest:
         _require(entity in self._view.on_gpus)
         place = self._view.on_gpus[entity].place
         _require(not self._view.fault("gpu_lost", place), DcgmReturn.GPU_LOST)
+        _require(not self._view.fault("gpu_refused", place), DcgmReturn.RESET_REQUIRED)
         _require(offered := self._view.offered(place), DcgmReturn.NO_PROFILING)
         return set(offered)
 

@@ -48,6 +48,7 @@ class DcgmReturn(IntEnum):
     UNKNOWN_FIELD = -13
     NOT_WATCHED = -16
     GPU_LOST = -18
+    RESET_REQUIRED = -19
     UNKNOWN_COMMAND = -20
     GPUS_DIFFER = -23
     LIMIT = -24
