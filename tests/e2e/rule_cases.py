@@ -197,6 +197,12 @@ def source(name, up):
     return ("nvml_exporter_source_up", {"source": name}, int(up))
 
 
+def lacks(field, reason="error"):
+    if "_PROF_" in field or "_GPU_" in field:
+        return ("nvml_gpu_field_unavailable", gpu(0, field=field, reason=reason), 1)
+    return ("nvml_node_field_unavailable", {"field": field, "reason": reason}, 1)
+
+
 def held(t, idle_minutes, number=0):
     return [
         ("nvml_workload_gpu_seconds_total", gpu(number, **TRAINER), 60 * t),
@@ -536,9 +542,27 @@ CASES = [
     Case("owners cannot be asked",
          restarted(lambda t: node(t, source("kubelet", 0), source("kubernetes_api", 0))),
          ["OwnerMappingDown"]),
+    *(Case(f"{name} cannot be asked", lambda t, name=name: node(t, source(name, 0)),
+           ["OwnerMappingDown"], 11) for name in ("nomad", "container_runtime", "hpc_job_mapping")),
     Case("the kubelet restarts", lambda t: node(t, source("kubelet", not 10 <= t < 15)), []),
     Case("the release file cannot be seen", lambda t: node(t, source("release_file", 0)), []),
     Case("no privileges", lambda t: node(t, source("processes", 0), source("kernel_log", 0)), []),
+
+    Case("the engine is absent",
+         restarted(lambda t: node(t, source("dcgm", 0), lacks("DCGM_FI_PROF_SM_ACTIVE")), at=25),
+         ["HostEngineDown"], lasting=True),
+    Case("only switches need the absent engine",
+         lambda t: node(t, source("dcgm", 0), lacks("DCGM_FI_DEV_NVSWITCH_TEMPERATURE_CURRENT")),
+         ["HostEngineDown"], 16, lasting=True),
+    Case("the engine is paused for ten minutes",
+         during(5, 15, lambda t: node(t, source("dcgm", 0),
+                                      lacks("DCGM_FI_PROF_SM_ACTIVE", "pending"))), [], 25),
+    Case("no field needs the absent engine",
+         lambda t: node(t, source("dcgm", 0), lacks("DCGM_FI_PROF_SM_ACTIVE", "not_supported"),
+                        lacks("DCGM_FI_DEV_GPU_TEMP"), lacks("DCGM_FI_DEV_CPU_UTIL_TOTAL")),
+         [], 20),
+    Case("a field fails beside a working engine",
+         lambda t: node(t, source("dcgm", 1), lacks("DCGM_FI_PROF_SM_ACTIVE")), [], 20),
 
     Case("the state cannot be kept", restarted(lambda t: node(t, source("state", 0)), at=25),
          ["StateNotKept"], lasting=True),

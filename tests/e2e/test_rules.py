@@ -166,6 +166,9 @@ def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
     switches = Node(tmp_path / "switched.toml")
     (release := tmp_path / "release").touch()
     (kernel_log := tmp_path / "kernel.log").touch()
+    rows = ("DCGM_FI_PROF_SM_ACTIVE", "DCGM_FI_DEV_NVSWITCH_TEMPERATURE_CURRENT")
+    (counters := tmp_path / "engine.csv").write_text("".join(f"{r}, gauge, A.\n" for r in rows))
+    no_engine = ("-r", f"unix://{tmp_path}/absent")
     socket = "--pod-resources-kubelet-socket"
     exporters = [
         start_node("sick", sick, "-k", socket, kubelet.path, compat="4.9"),
@@ -173,6 +176,8 @@ def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
         start_node("driverless", driverless, "--state-dir", release / "no-directory", compat="4.9"),
         start_node("gpuless", gpuless, "--expect-gpus", "all"),
         start_node("released", "t4", "--release-file", release),
+        start_node("engineless", "t4", *no_engine, "-f", counters, compat="4.9"),
+        start_node("hopper", Node(tmp_path / "hopper.toml"), *no_engine),
         switched := start_node("switched", switches, "--kmsg", kernel_log, compat="both"),
         stopped := start_node("stopped", "t4"),
     ]
@@ -196,6 +201,7 @@ def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
         "NvmlGpuFailed": "00000000:20:00.0: a faulty part of its memory could not be replaced.",
         "NvmlGpuHeldIdle": "notebook has held",
         "NvmlGpuNeedsAction": "running work is safe. 1. Drain the node when that suits its jobs.",
+        "NvmlHostEngineDown": "engine on engineless cannot be used",
         "NvmlKubeletOffersFewerGpus": "cannot have 1 healthy",
         "NvmlNodeNeedsReboot": "flagged needs a reboot",
         "NvmlOwnerMappingDown": "The source kubelet does not answer.",

@@ -506,12 +506,12 @@ groups:
           description: "{{ $value }} GPU(s) claim to be up, with no new reading for 20 minutes."
           runbook_url: docs/runbook.md#nvmldatastale
 
-      # The sources left out are three that name no owner, and two that are 0 by design in a
-      # container without privileges.
+      # These sources name owners. So does `processes`, but that is 0 by design in a container
+      # without privileges.
       - alert: NvmlOwnerMappingDown
         expr: |
           group without (source) (
-            nvml_exporter_source_up{source!~"processes|kernel_log|release_file|state|node_conditions|node_events"} == 0
+            nvml_exporter_source_up{source=~"kubelet|kubernetes_api|nomad|container_runtime|hpc_job_mapping"} == 0
           )
         for: 10m
         keep_firing_for: 5m
@@ -521,9 +521,28 @@ groups:
           summary: GPU owners on {{ or $labels.hostname $labels.Hostname $labels.instance }} are unknown
           description: >-
             Series are losing their pod or job labels.
-            {{- range printf "nvml_exporter_source_up{instance=%q,source!~'processes|kernel_log|release_file|state|node_conditions|node_events'} == 0" $labels.instance | query }}
+            {{- range printf "nvml_exporter_source_up{instance=%q,source=~'kubelet|kubernetes_api|nomad|container_runtime|hpc_job_mapping'} == 0" $labels.instance | query }}
             The source {{ .Labels.source }} does not answer.{{ end }}
           runbook_url: docs/runbook.md#nvmlownermappingdown
+
+      # A node of newer GPUs may be given an engine's address and need nothing from it.
+      - alert: NvmlHostEngineDown
+        expr: |
+          group without (source) (nvml_exporter_source_up{source="dcgm"} == 0)
+          and on (instance) (
+            nvml_gpu_field_unavailable{field=~"(?i)DCGM_FI_PROF_.*",reason!="not_supported"}
+            or nvml_node_field_unavailable{field=~".*_(NVSWITCH|SXID)_.*",reason!="not_supported"}
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The DCGM host engine on {{ or $labels.hostname $labels.Hostname $labels.instance }} cannot be used
+          description: >-
+            Profiling or NVSwitch fields are missing. The GPUs and their health are still watched.
+            The exporter's log says what is wrong with the engine.
+          runbook_url: docs/runbook.md#nvmlhostenginedown
 
       - alert: NvmlStateNotKept
         expr: group without (source) (nvml_exporter_source_up{source="state"} == 0)
