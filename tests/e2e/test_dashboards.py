@@ -157,6 +157,23 @@ def test_every_query_has_data_and_counts_each_gpu_once(
     assert shown("workloads", "GPU-hours by owner", "owner").keys() == {"search", "ml", "batch"}
 
 
+def test_an_engine_fills_the_profiling_panels_of_an_a100(start, prometheus):
+    exporter = start("--simulate", "a100-engine")
+    server = prometheus(exporter)
+    instance = exporter.url.removeprefix("http://")
+    panels = [query for query in QUERIES if query.board == "node" and "_PROF_" in query.expression]
+    assert len(panels) == 5
+
+    def lines(panel):
+        found = panel._replace(points=0).ask(server, 300, 60, instance=instance)
+        return latest(found, *panel.labels)
+
+    for panel in panels:
+        wait_for(lambda panel=panel: lines(panel).get("0", 0) > 0, lambda panel=panel: panel.title)
+    activity = lines(find("node", "Engine activity"))
+    assert activity["3 MIG 2"] > activity["2"] == 0
+
+
 def test_a_node_looks_the_same_under_each_compat_and_a_mixed_fleet_adds_up(
     start, prometheus, tmp_path
 ):

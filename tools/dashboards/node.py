@@ -16,7 +16,7 @@ from tools.dashboards.promql import by_node, by_owner, reading
 
 NODE = '{instance="$instance"}'
 GPUS = '{instance="$instance", gpu=~"$gpu"}'
-GPM = "Needs Hopper or newer."
+GPM = "Needs Hopper or newer, or a DCGM host engine (-r)."
 
 # Title, field, unit, description.
 LOAD = [
