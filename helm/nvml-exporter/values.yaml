@@ -35,6 +35,25 @@ releaseFile:
   enabled: false
   directory: /run/nvml-exporter
 
+# Profiling fields before Hopper, and NVSwitches, need a DCGM host engine: give an address, or run the
+# sidecar. While it reads the counters, Nsight cannot. See "A DCGM host engine" in docs/helm.md.
+hostEngine:
+  # HOST[:PORT] of the engine on the pod's own node, or unix:///PATH there. $(NODE_IP) is that node.
+  address: ""
+  sidecar:
+    enabled: false  # root with SYS_ADMIN, about 500 MiB on each node, and it holds the GPUs open
+    image: nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04
+    imagePullPolicy: IfNotPresent
+    # No memory limit: reaching it would end the container, and so make the pod unready.
+    resources:
+      requests:
+        cpu: 100m
+        memory: 512Mi
+    extraEnv: []
+    extraVolumeMounts: []
+# Estimate engine activity and PCIe and NVLink traffic on GPUs that have no source for them.
+estimateProfiling: false
+
 # What the exporter remembers of each GPU's faults and repairs.
 state:
   enabled: true

@@ -39,7 +39,7 @@ class Release:
         self.kinds = {each["kind"] for each in self.objects}
         self.template = self.one("DaemonSet")["spec"]["template"]
         self.pod = self.template["spec"]
-        [self.container] = self.pod["containers"]
+        self.container, *self.sidecars = self.pod["containers"]
         self.env = {each["name"]: each.get("value") for each in self.container["env"]}
         assert len(self.env) == len(self.container["env"])
 

@@ -21,6 +21,7 @@ from tests.scrape import Scrape
 THEIR_FILE = Path(__file__).with_name("dcgm-exporter-values.yaml")
 THEIRS = yaml.safe_load(THEIR_FILE.read_text())
 EXAMPLES = sorted(CHART.glob("examples/*.yaml"))
+RUNTIMES = [CHART / f"examples/{name}.yaml" for name in ("gke", "gpu-operator-dra", "mig")]
 ON = {"enabled": True}
 POLICY = "ValidatingAdmissionPolicy"
 STATE_DIR = "NVML_EXPORTER_STATE_DIR"
@@ -52,6 +53,7 @@ def test_the_default_asks_for_little():
     assert release.pod["tolerations"] == [{"key": "nvidia.com/gpu", "operator": "Exists"}]
     assert release.host_paths() == {"/var/lib/kubelet/pod-resources", STATE_ON_NODE}
     assert "initContainers" not in release.pod
+    assert not release.sidecars
     assert release.env["NVML_EXPORTER_EXPECT_GPUS"] == "all"
     container = release.container
     assert container["resources"]["limits"] == {"memory": "512Mi"}
@@ -382,6 +384,7 @@ def test_the_exporter_admits_the_monitor(migrated, start, node, kubelet, api, tm
     kubelet.pods = [pod("train", "nvidia0")]
     kubelet.start()
     arguments, env = migrated.unpack(tmp_path)
+    arguments[arguments.index("-r") + 1] = f"unix://{tmp_path}/absent"  # The Service is not ours.
     env |= api.environment | {"DCGM_POD_RESOURCES_KUBELET_SOCKET": kubelet.path}
     exporter = start(*arguments, "-a", "127.0.0.1:0", "--simulate", node, env=env)
 
@@ -422,6 +425,9 @@ def test_an_api_server_takes_it_and_upgrades_keep_the_secrets(tmp_path):
         everything |= {"kernelLog": ON, "policy": "version: 1"}
         releases = [Release(crds=(), **everything)]
         releases += [Release(f"--values={path}", crds=()) for path in (*EXAMPLES, THEIR_4_9_FILE)]
+        sidecar = {"hostEngine": {"sidecar": ON}}
+        releases += [Release(f"--values={path}", crds=(), **sidecar) for path in RUNTIMES]
+        releases += [Release(crds=(), hostEngine={"address": "unix:///run/dcgm/engine.sock"})]
         releases += [Release(crds=(), networkPolicy=ON | {"allowedPeers": []})]
         cluster.kubectl("label", "namespace", "default", "resource.kubernetes.io/admin-access=true")
         objects = [each for release in releases for each in release.objects]

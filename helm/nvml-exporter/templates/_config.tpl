@@ -105,6 +105,7 @@ What a file that decides asks for, under the keys of nvml.asked. An enrichment t
   {{- dict
     "address" ((values $file.settings.outputs | first).listen | default ":9400")
     "webConfig" ($file.settings.server).web_config_file
+    "engine" ($sources.dcgm).hostengine
     "kubelet" (ne $mode.kubernetes "false")
     "kubeletSocket" ($sources.kubernetes).pod_resources_socket
     "podLabels" (($sources.kubernetes).pod_labels).enabled

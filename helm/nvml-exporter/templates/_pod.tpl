@@ -121,6 +121,12 @@ the YAML file names is also left to a mount of theirs above it.
   mount: {mountPath: /run/nvml-exporter}
   hostPath: {path: {{ quote .Values.releaseFile.directory }}, type: DirectoryOrCreate}
 {{- end }}
+{{- $engine := include "nvml.engine" . | fromYaml }}
+{{- with $engine.volume }}
+- name: host-engine
+  mount: {mountPath: {{ $engine.directory }}}
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- if eq (include "nvml.kernelLog" .) "/dev/kmsg" }}
 - name: kernel-log
   mount: {mountPath: /dev/kmsg}

@@ -16,6 +16,7 @@
   "KUBERNETES_VIRTUAL_GPUS" $v.kubernetes.enableVirtualGPUs
   "KUBERNETES_ENABLE_DRA" $v.kubernetesDRA.enabled
   "NVML_EXPORTER_COMPAT" $v.compat
+  "NVML_EXPORTER_ESTIMATE_PROFILING" $v.estimateProfiling
   "NVML_EXPORTER_EXPECT_GPUS" $v.expectGpus
   "NVML_EXPORTER_KMSG" (include "nvml.kernelLog" .)
   "NVML_EXPORTER_NODE_CONDITIONS" (and $conditions.enabled (empty $conditions.dryRun | ternary "on" "dry-run"))
@@ -35,7 +36,13 @@
 {{- range $name, $value := $ours }}
   {{- if $value }}{{ $env = append $env (dict "name" $name "value" $value) }}{{ end }}
 {{- end }}
+{{- $engine := (include "nvml.engine" . | fromYaml).address | default "" }}
+{{- if contains "$(NODE_IP)" $engine }}
+  {{- $env = append $env (dict "name" "NODE_IP" "valueFrom" (dict "fieldRef" (dict "fieldPath" "status.hostIP"))) }}
+{{- end }}
 {{- $env = concat $env ($v.extraEnv | default list | deepCopy) }}
+{{- /* This comes last, because $(NAME) stands only for a variable before it. */}}
+{{- with $engine }}{{ $env = append $env (dict "name" "DCGM_REMOTE_HOSTENGINE_INFO" "value" .) }}{{ end }}
 {{- $last := dict }}
 {{- range $index, $variable := $env }}{{ $_ := set $last .name $index }}{{ end }}
 {{- $kept := list }}
@@ -75,6 +82,7 @@ that the role, the token and the probes follow all four. Each beats those before
   "kubelet" "DCGM_EXPORTER_KUBERNETES|--?k|--?kubernetes"
   "conditions" "NVML_EXPORTER_NODE_CONDITIONS|--?node-conditions"
   "eks" "NVML_EXPORTER_NODE_CONDITIONS_EKS|--?node-conditions-eks"
+  "engine" "DCGM_REMOTE_HOSTENGINE_INFO|--?r|--?remote-hostengine-info"
   "simulate" "NVML_EXPORTER_SIMULATE|--?simulate"
 }}
   {{- range regexFindAll (printf "(?m)^(%s)(=.*)?$" $names) $said -1 }}
@@ -86,6 +94,7 @@ that the role, the token and the probes follow all four. Each beats those before
 {{- $_ = set $asked "slices" (and $asked.kubelet $asked.dra) }}
 {{- $_ = set $asked "writes" (has ($asked.conditions | default "") (list "on" "?")) }}
 {{- $_ = set $asked "api" (or $asked.pods $asked.slices $asked.configMap $asked.writes | empty | not) }}
+{{- $_ = set $asked "engineOverTCP" (not (regexMatch "^($|/|unix:|vsock:)" ($asked.engine | default "" | toString))) }}
 {{- $token := .Values.serviceAccount.automountServiceAccountToken }}
 {{- $_ = set $asked "token" (kindIs "bool" $token | ternary $token $asked.api) }}
 {{- $_ = set $asked "port" (regexFind "[0-9]+$" ($asked.address | default "") | default .Values.service.port | int) }}

@@ -17,6 +17,12 @@
   {{- if $text }}{{ $_ := set $annotations (print "checksum/" $name) (sha256sum $text) }}{{ end }}
 {{- end }}
 
+{{- $hasSidecar := (include "nvml.engine" . | fromYaml).sidecar }}
+{{- /* The GPU Operator's NRI plugin gives the GPUs to each container by its name. */}}
+{{- with and $hasSidecar (get $annotations "nvidia.cdi.k8s.io/container.exporter") }}
+  {{- $_ := merge $annotations (dict "nvidia.cdi.k8s.io/container.dcgm" .) }}
+{{- end }}
+
 {{- $probes := pick $v "livenessProbe" "readinessProbe" }}
 {{- if and $v.startupProbe (dig "enabled" true ($v.startupProbe | default dict)) }}
   {{- $_ := set $probes "startupProbe" (merge (omit $v.startupProbe "enabled") (dict "periodSeconds" 5 "failureThreshold" 60)) }}
@@ -90,3 +96,7 @@ spec:
           volumeMounts: {{- toYaml . | nindent 12 }}
           {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
+        {{- /* Containers start in this order, so the exporter does not wait for the engine's image. */}}
+        {{- if $hasSidecar }}
+        - {{ include "nvml.engineContainer" (list . $resources.claims) | indent 10 | trim }}
+        {{- end }}

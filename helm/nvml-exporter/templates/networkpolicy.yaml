@@ -10,8 +10,8 @@ kind: NetworkPolicy
 spec:
   podSelector:
     matchLabels: {{- include "nvml.selector" . | nindent 6 }}
-  {{- /* No selector names the API server, so egress is closed only when that is not needed. */}}
-  policyTypes: [Ingress{{ if not (or $asked.token .Values.initContainers) }}, Egress{{ end }}]
+  {{- /* No selector names the API server or a node, so egress is closed only when neither is needed. */}}
+  policyTypes: [Ingress{{ if not (or $asked.token $asked.engineOverTCP .Values.initContainers) }}, Egress{{ end }}]
   {{- /* A rule with an empty `from` would admit everyone. */}}
   {{- if $peers }}
   ingress:

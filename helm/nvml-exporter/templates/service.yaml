@@ -4,6 +4,10 @@ apiVersion: v1
 kind: Service
 {{ include "nvml.metadata" (list . (pick $service "annotations")) }}
 spec:
+  {{- /* A sidecar that cannot start leaves the pod unready, though the exporter is well. */}}
+  {{- if (include "nvml.engine" . | fromYaml).sidecar }}
+  publishNotReadyAddresses: true
+  {{- end }}
   {{- range $key, $value := pick $service "type" "clusterIP" "internalTrafficPolicy" }}
   {{- if $value }}
   {{ $key }}: {{ quote $value }}
