@@ -2,7 +2,9 @@
  * argument type shows as it would on a real node.
  *
  * FAKE_NVML_GPUS says how many GPUs it has, FAKE_NVML_MIG how many instances each is split into,
- * and with FAKE_NVML_THREAD it starts a thread at init, as driver 580 does.
+ * and FAKE_NVML_THREAD what the thread does that it starts at init, as driver 580 does: with 0 there
+ * is none, with 1 (the default) it sleeps, and with 2 it never does. Built with -DWAKE_AT_MADVISE
+ * and preloaded, it writes to a page of zeros just before that is handed back.
  *
  * Files in the directory FAKE_NVML_DIR cause faults while they exist:
  * WHO.WHAT, where WHO is `load`, `init` or a GPU's index, and WHAT is `block`, `spin`, `segv`,
@@ -15,10 +17,13 @@
 #include <fcntl.h>
 #include <nvml.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -37,13 +42,29 @@ static volatile char cleared[1 << 14] = {[0 ...(1 << 14) - 1] = 1}; /* zeros, bu
 
 /* Lone bytes among the zeros, at both ends of a page. The temperature is their sum. */
 #define PAGE_AT(n) ((volatile char *)(((size_t)zeroed + (n) * MIB) & ~(size_t)(getpagesize() - 1)))
-#define LONE_BYTES (zeroed[0] + PAGE_AT(3)[0] + PAGE_AT(6)[-1] + zeroed[sizeof zeroed - 1])
+#define LONE_BYTES (zeroed[0] + PAGE_AT(3)[0] + PAGE_AT(6)[-1] + PAGE_AT(9)[0] + zeroed[sizeof zeroed - 1])
 
 static unsigned setting(const char *name, unsigned otherwise) {
     return getenv(name) ? atoi(getenv(name)) : otherwise;
 }
 
-static void *sleep_for_ever(void *nothing) { while (pause()) {} return nothing; }
+static sem_t wake, woken;
+
+static void *background(void *spins) {
+    while (spins) {}
+    for (;; sem_post(&woken)) {
+        while (sem_wait(&wake)) {}
+        PAGE_AT(9)[0] += zeroed[0], zeroed[0] = 0; /* The sum stays, unless this write is lost. */
+    }
+    return NULL;
+}
+
+#ifdef WAKE_AT_MADVISE
+int madvise(void *start, size_t length, int advice) {
+    if (gpu_count && advice == MADV_DONTNEED) sem_post(&wake), sem_wait(&woken);
+    return syscall(SYS_madvise, start, length, advice);
+}
+#endif
 
 static const char *path(const char *who, const char *what) {
     static char buffer[4096];
@@ -124,7 +145,9 @@ nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
         for (unsigned instance = 0; instance <= SLOTS; instance++)
             gpus[index][instance] = (struct nvmlDevice_st){index, instance};
     pthread_t thread;
-    if (setting("FAKE_NVML_THREAD", 0)) pthread_create(&thread, NULL, sleep_for_ever, NULL);
+    unsigned kind = setting("FAKE_NVML_THREAD", 1);
+    sem_init(&wake, 0, 0), sem_init(&woken, 0, 0);
+    if (kind) pthread_create(&thread, NULL, background, kind == 2 ? &wake : NULL);
     return NVML_SUCCESS;
 }
 

@@ -114,10 +114,11 @@ def test_driver_470_gives_what_it_has(start, c_library):
     ("threads", "outcome"),
     [
         (0, "handed back 12.0 MiB in each worker"),
-        (1, "does nothing: with this driver a worker has 2"),
+        (1, "handed back 12.0 MiB in each worker"),
+        (2, "does nothing: a thread of this driver's library does not stay asleep"),
     ],
 )
-def test_trimming_changes_no_value_and_keeps_off_a_worker_with_threads(
+def test_trimming_changes_no_value_and_keeps_off_a_worker_whose_thread_runs(
     start, c_library, threads, outcome
 ):
     env = c_library.build().env() | {"FAKE_NVML_THREAD": threads}
@@ -128,6 +129,20 @@ def test_trimming_changes_no_value_and_keeps_off_a_worker_with_threads(
     assert outcome in line
     exporter.process.terminate()  # so the signals that were blocked meanwhile are not any more
     assert exporter.process.wait(5) == 0
+
+
+def test_a_worker_whose_thread_ran_during_trimming_reads_nothing(start, c_library):
+    env = c_library.build("-DWAKE_AT_MADVISE").env(gpus=1) | {"LD_PRELOAD": c_library.path}
+    c_library.set("calls")
+    exporter = start("--trim-memory", env=env)
+    page = exporter.until(
+        lambda page: page.settled,
+        always=lambda page: page.value("DCGM_FI_DEV_GPU_TEMP") in (None, 50),
+    )
+    assert (page.states, page.value("nvml_exporter_worker_restarts_total")) == (["ok"], 1)
+    [line] = exporter.lines("--trim-memory")
+    assert "is given up" in line
+    assert {pid for pid, who, _ in c_library.calls() if who == "0"} == {str(exporter.worker(0).pid)}
 
 
 def test_mig_instances_are_read_through_nvidia_s_structs(start, c_library):
@@ -181,7 +196,7 @@ def test_a_scrape_calls_nothing_and_only_workers_load_the_library(start, c_libra
     assert not has_library(exporter.process.pid)
     loaded = {child.name(): has_library(child.pid) for child in exporter.children()}
     assert loaded == {"nvml-template": False, "nvml-gpu0": True, "nvml-gpu1": True}
-    assert {worker.num_threads() for worker in exporter.children("nvml-gpu")} == {1}
+    assert {worker.num_threads() for worker in exporter.children("nvml-gpu")} == {2}  # ours and its
 
 
 @pytest.mark.parametrize(
@@ -278,7 +293,9 @@ def test_trimming_leaves_a_library_alone_whose_segment_table_was_moved(c_library
     table, stride, count = struct.unpack_from("=32xQ14xHH", elf)
     struct.pack_into("=Q", elf, 32, len(elf) + (1 << 16))
     c_library.path.write_bytes(elf + bytes(1 << 16) + elf[table : table + stride * count])
-    script = "import ctypes, sys, exporter.nvml.trim as t; print(t.trim(ctypes.CDLL(sys.argv[1])))"
+    script = (
+        "import ctypes, sys, exporter.nvml.trim as t; print(t.trim(ctypes.CDLL(sys.argv[1]))[0])"
+    )
     said = run(c_library.path, command=[sys.executable, "-c", script]).stdout
     assert said == "does nothing: the library's segments are not listed at its start\n"
 

@@ -76,7 +76,7 @@ class DriverFlags:
         text="How long a stuck worker is left before it is ended.")
     trim_memory: bool = _flag(
         env="NVML_EXPORTER_TRIM_MEMORY", **SWITCH,
-        text="Hand the library's unused pages back, in each worker that has only one thread.")
+        text="Hand the library's unused pages back to the kernel: 12 MiB in each worker.")
     debug: bool = _flag(
         env="_DEBUG", **SWITCH, text="Log every reading.")
     log_format: str = _flag(

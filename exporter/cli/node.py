@@ -67,6 +67,7 @@ def _settings(flags: DriverFlags, interval: float) -> CollectSettings:
         devices=devices,
         expected=flags.expect_gpus,
         estimates=estimates(flags) if isinstance(flags, ServeFlags) else Estimates(),
+        trim=flags.trim_memory,
         release_file=flags.release_file,
         # This machine's Xids are no business of a simulated node.
         kernel_log=flags.kmsg or (None if flags.simulate else _KERNEL_LOG),
@@ -100,7 +101,7 @@ def _policy(flags: DriverFlags) -> Policy:
 
 
 def choose(flags: DriverFlags, *, transcribe: bool = False) -> NodeAccess:
-    choice = LibraryChoice(transcribe=transcribe, trim=flags.trim_memory)
+    choice = LibraryChoice(transcribe=transcribe)
     procfs, policy = flags.procfs if isinstance(flags, JudgeFlags) else None, _policy(flags)
     if flags.simulate is None:
         library = os.path.abspath(flags.nvml_library) if flags.nvml_library else None

@@ -10,8 +10,6 @@ from exporter.cli.node import NodeAccess
 from exporter.collect.cpus import CpuPoll
 from exporter.collect.settings import Timing
 from exporter.dcgm.address import Address
-from exporter.dcgm.engine import Engine
-from exporter.dcgm.watch import EngineSettings
 from exporter.fields.devices import DeviceSelection
 from exporter.fields.plan import Plan
 from exporter.model.sources import SWITCH_PARTS
@@ -26,7 +24,7 @@ class Supplements(NamedTuple):
     stand_ins: list[Output]
 
     def warn_of_unread_rows(self, plan: Plan) -> None:
-        has_engine = any(isinstance(source, Engine) for source in self.sources)
+        has_engine = not all(isinstance(source, CpuPoll) for source in self.sources)
         if (rows := plan.rows_of(*SWITCH_PARTS)) and not has_engine:
             text = "Skipping %d row(s) about NVSwitches, such as %s: they need a host engine (-r)"
             log.warning(text, len(rows), rows[0].name)
@@ -45,6 +43,9 @@ def from_flags(flags: ServeFlags, access: NodeAccess) -> Supplements:
         found.stand_ins.append(lambda _: stand_in.run(path))
     if not address:
         return found
+    from exporter.dcgm.engine import Engine  # It costs memory that others need not pay.
+    from exporter.dcgm.watch import EngineSettings
+
     switches = DeviceSelection.parse_parts(flags.switch_devices, "-s")
     found.sources.append(Engine(EngineSettings(address, *limits), switches))
     return found

@@ -76,7 +76,7 @@ class Collector:
         self._stepped_at, self._due_at = now, math.inf
         self._epoch = now  # all GPUs are read on one beat from here, and so change the page once
         self._bus_scanned = self._releasing = False
-        self._trimming: str | None = None
+        self._trims, self._trimming = settings.trim, ""
         self.snapshot = Snapshot(self._driver.fault)
         self.read(())
 
@@ -152,10 +152,13 @@ class Collector:
     def _take(self, worker: Worker, message: Message, now: float) -> None:
         if isinstance(message, Started | Reading):
             self._stalls.note_answer(worker, message)
-        if isinstance(message, Started) and message.trimming != self._trimming:
-            self._trimming = message.trimming
+        if isinstance(message, Started) and message.trimming not in (None, self._trimming):
+            self._trimming = str(message.trimming)
             log.info("--trim-memory %s", message.trimming)
-        if worker is self._discovery.worker:
+        if isinstance(message, Started) and message.spoilt:
+            self._trims = False
+            worker.dismiss()
+        elif worker is self._discovery.worker:
             self._take_from_discovery(message, now)
         else:
             self._take_from_gpu(worker, message, now)
@@ -261,7 +264,7 @@ class Collector:
         if self._driver.fault is None or self._workers or self._discovery.shows_driver_starts:
             for gpu in self._inventory.gpus:
                 if gpu.needs_worker(now):
-                    self._workers[self._pool.spawn(gpu.start())] = gpu
+                    self._workers[self._pool.spawn(gpu.start()._replace(trim=self._trims))] = gpu
 
     def _discover(self, now: float) -> None:
         inventory, discovery, fault = self._inventory, self._discovery, self._driver.fault

@@ -54,6 +54,7 @@ class CollectSettings:
     expected: Expected = None
     also_read: tuple[Source, ...] = ()  # whatever the counters are
     estimates: Estimates = field(default_factory=Estimates)
+    trim: bool = False  # each worker hands the library's pages of zeros back
     release_file: Path | None = None
     kernel_log: Path | None = None
     kernel_log_required: bool = False  # it was asked for, so unreadable is down rather than off

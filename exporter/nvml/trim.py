@@ -2,17 +2,25 @@
 
 NVML clears about 12 MiB of static data at init and then uses next to none of it. Such a page
 reads as zeros again after MADV_DONTNEED, so the library cannot tell, provided that nothing writes
-to the page between our look and the call. Hence one thread, no signals, and exact bounds: the
-mapping next door may be Python's heap.
+to the page between our look and the call. Hence no signals, and exact bounds: the mapping next door
+may be Python's heap.
+
+The library's own threads cannot be stopped. But the kernel counts each time that a thread goes to
+sleep, so one that is asleep before and after, with the same counts, has not run in between.
 """
 
 import ctypes
 import itertools
 import mmap
 import os
+import re
 import signal
 import struct
+import threading
+import time
 from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 _ELF64 = b"\x7fELF\x02"
 _HEADER = struct.Struct("=32xQ14xHH")  # where the segments are listed, the size of each, how many
@@ -20,23 +28,68 @@ _SEGMENT = struct.Struct("=II8xQ8xQQ")  # type, flags, address, size in the file
 _PT_LOAD, _PF_W = 1, 2
 _ZEROS = bytes(mmap.PAGESIZE)
 
+_TRIES, _PAUSE_SECONDS = 20, 0.01
+_SETTLING_SECONDS = 0.0005  # A thread says that it is asleep just before it is counted.
+# A sleeper has been counted at least once, unless the kernel keeps no counts, as in gVisor.
+_ASLEEP = re.compile(
+    rb"\nState:\s+S .*\nvoluntary_ctxt_switches:\s+([1-9]\d*)\nnonvoluntary_ctxt_switches:\s+(\d+)",
+    re.DOTALL,
+)
+_Counts: TypeAlias = dict[str, tuple[bytes, ...]]  # by thread
+
 _libc = ctypes.CDLL(None)
 
 
-def trim(library: object) -> str:
-    """Never raises. Returns what came of it, in words for the log."""
+class Trimmed(NamedTuple):
+    """What came of it."""
+
+    words: str  # for the log
+    spoilt: bool = False  # A write may have been lost, so the library must not be called again.
+
+
+def trim(library: object) -> Trimmed:
+    """Never raises."""
     if not isinstance(library, ctypes.CDLL):
-        return "does nothing: the library is simulated"
+        return Trimmed("does nothing: the library is simulated")
     signals = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
-        if (threads := len(os.listdir("/proc/self/task"))) > 1:
-            return f"does nothing: with this driver a worker has {threads} threads, not one"
-        size = sum(map(_hand_back, _zero_initialised(library)))
+        spans = list(_zero_initialised(library))
+        for span in spans:
+            _advise(span, mmap.MADV_NOHUGEPAGE)  # or the kernel would fill the holes in again
+        for _ in range(_TRIES):
+            if (before := _sleepers()) is not None:
+                empty = [run for span in spans for run in _empty_runs(span)]
+                if _sleepers() == before:  # Until here, a thread that runs costs only this try.
+                    return _hand_back(empty, before)
+            time.sleep(_PAUSE_SECONDS)
     except (OSError, AttributeError) as error:
-        return f"does nothing: {error}"
+        return Trimmed(f"does nothing: {error}")
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, signals)
-    return f"handed back {size / 2**20:.1f} MiB in each worker"
+    return Trimmed("does nothing: a thread of this driver's library does not stay asleep")
+
+
+def _hand_back(empty: list[range], before: _Counts) -> Trimmed:
+    size = sum(len(run) for run in empty if _advise(run, mmap.MADV_DONTNEED))
+    if before:
+        time.sleep(_SETTLING_SECONDS)
+    if _sleepers() != before:
+        return Trimmed("is given up: a thread of the library ran meanwhile", spoilt=True)
+    return Trimmed(f"handed back {size / 2**20:.1f} MiB in each worker")
+
+
+def _sleepers() -> _Counts | None:
+    """Return each other thread's context switches, or None unless all are known to be asleep."""
+    found = {}
+    try:
+        for thread in set(os.listdir("/proc/self/task")) - {str(threading.get_native_id())}:
+            status = Path(f"/proc/self/task/{thread}/status").read_bytes()
+            if not (asleep := _ASLEEP.search(status)):
+                return None
+            found[thread] = asleep.groups()
+    except OSError:  # A thread has ended.
+        return None
+    return found
 
 
 def _zero_initialised(library: ctypes.CDLL) -> Iterator[range]:
@@ -57,15 +110,12 @@ def _zero_initialised(library: ctypes.CDLL) -> Iterator[range]:
             yield range(first, _page_of(shift + address + in_memory), mmap.PAGESIZE)
 
 
-def _hand_back(pages: range) -> int:
-    """Returns how many bytes."""
-    _advise(pages, mmap.MADV_NOHUGEPAGE)  # or the kernel would fill the holes in again
-    size = 0
+def _empty_runs(pages: range) -> Iterator[range]:
+    """Yield the addresses of each run of pages that hold only zeros."""
     for empty, group in itertools.groupby(pages, _is_empty):
-        run = list(group)
-        if empty and _advise(range(run[0], run[-1] + mmap.PAGESIZE), mmap.MADV_DONTNEED):
-            size += len(run) * mmap.PAGESIZE
-    return size
+        if empty:
+            run = list(group)
+            yield range(run[0], run[-1] + mmap.PAGESIZE)
 
 
 def _is_empty(page: int) -> bool:

@@ -88,8 +88,13 @@ def run(driver: Driver, choice: LibraryChoice, channel: socket.socket, progress:
         transcript = Transcript(loaded) if choice.transcribe else None
         library.install(transcript or loaded, progress)
         _start(driver)
+        started = Started(*trim(loaded)) if isinstance(job, WatchGpu) and job.trim else Started()
+        if started.spoilt:
+            protocol.send(channel, started)
+            protocol.receive(channel)  # It is dismissed, and leaves without another call.
+            return 0
         try:
-            protocol.send(channel, Started(trim(loaded) if choice.trim else None))
+            protocol.send(channel, started)
             if isinstance(job, WatchGpu):
                 _GpuWorker(channel, progress, job, transcript).run()
             elif isinstance(job, Discover):

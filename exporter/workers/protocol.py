@@ -33,7 +33,6 @@ class LibraryChoice(NamedTuple):
     node: str | None = None  # a simulated node's file, instead of any library
     epoch: float = 0.0  # when that node's clock started, on the monotonic clock
     transcribe: bool = False  # keep every answer, for `record`
-    trim: bool = False  # hand the library's pages of zeros back
 
 
 class Discover(NamedTuple):
@@ -47,6 +46,7 @@ class WatchGpu(NamedTuple):
 
     position: int  # in the driver's order
     bus_id: str | None
+    trim: bool = False  # hand the library's pages of zeros back
 
 
 class Query(NamedTuple):
@@ -69,6 +69,7 @@ class Started(NamedTuple):
     """The library is loaded and initialised."""
 
     trimming: str | None = None  # what came of it, if it was asked for
+    spoilt: bool = False  # by trimming, so this worker must be replaced and read nothing
 
 
 class DriverFailed(NamedTuple):
