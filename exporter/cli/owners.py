@@ -20,6 +20,7 @@ from exporter.workloads import pods, slices
 from exporter.workloads.containers import ContainerRuntime
 from exporter.workloads.hpc_jobs import HpcJobs, JobFileLimits
 from exporter.workloads.http_api import Assignments, PolledScheduler
+from exporter.workloads.jobs import JobDirectory
 from exporter.workloads.kubernetes import Kubernetes
 from exporter.workloads.nomad import NomadAgent
 from exporter.workloads.own_container import OwnContainer
@@ -43,13 +44,15 @@ def from_flags(flags: ServeFlags, access: NodeAccess) -> OwnerSources:
     if not (accounting or known):
         return OwnerSources(hpc_jobs=_hpc_jobs(flags))
 
+    directories: list[JobDirectory] = []
     if access.owners and not flags.procfs:
         processes: ProcessOwners = access.owners
         known += [access.owners] if flags.workloads else []
+        directories.append(access.owners)
     else:
         processes = _procfs_owners(flags, cluster.pod_named if cluster else lambda *_: None, known)
     lookup = OwnerLookup(processes) if accounting else None
-    tracker = Tracker(known, lookup, flags.collect_interval, flags.owner_hold, cluster)
+    tracker = Tracker(known, lookup, flags.collect_interval, flags.owner_hold, cluster, directories)
     return OwnerSources(tracker, cluster, _hpc_jobs(flags))
 
 

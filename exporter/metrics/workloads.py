@@ -56,6 +56,12 @@ def families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
     yield from (info, memory, sm, unknown, *_counters(accounts), folded, unplaced)
     yield _left_out(snapshot, labeller)
 
+    jobs = gauge("nvml_workload_job_info", "1 beside a workload's counters, with its job and team.")
+    for slot, workload in report.accounts:
+        if slot.gpu in identities and (job := report.jobs.get(workload)):
+            jobs.add(labels(slot, workload), 1, **job._asdict())
+    yield jobs
+
 
 def _counters(accounts: list[tuple[Labels, Account]]) -> Iterator[Family]:
     for member, (name, text) in _COUNTERS.items():

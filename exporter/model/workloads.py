@@ -31,6 +31,27 @@ class Workload(NamedTuple):
         return self.scheduler == "kubernetes" and not self.pod
 
 
+MAX_JOB_TEXT = 253  # characters, which is the longest name that Kubernetes gives an object
+
+
+class Job(NamedTuple):
+    """What a workload is part of. With its scheduler and namespace, it is alike on every node."""
+
+    job_name: str
+    job_kind: str  # the kind in Kubernetes, and else the scheduler
+    team: str = ""
+
+    @classmethod
+    def from_text(cls, job_name: str, job_kind: str, team: str = "") -> "Job":
+        """Users write all three, so each is cut to a bounded length."""
+        return cls._make(text[:MAX_JOB_TEXT] for text in (job_name, job_kind, team))
+
+    @classmethod
+    def of_its_own(cls, workload: Workload, team: str = "") -> "Job":
+        kind = "Pod" if workload.scheduler == "kubernetes" else workload.scheduler
+        return cls.from_text(workload.workload, kind, team)
+
+
 class Slot(NamedTuple):
     """A whole GPU or one of its MIG instances."""
 
@@ -113,6 +134,7 @@ class WorkloadReport:
     # The GPUs whose processes were not looked up, and why.
     left_out: Mapping[int | str, str] = field(default_factory=dict)
     spells: Mapping[tuple[Slot, Workload], Spell] = field(default_factory=dict)  # those under way
+    jobs: Mapping[Workload, Job] = field(default_factory=dict)  # A newcomer's may be missing.
 
     def name(self, workload: Workload) -> Workload:
         return workload if workload in self.named else OTHERS

@@ -7,7 +7,7 @@ from pathlib import Path
 from exporter.host.file_tree import FileTree
 from exporter.host.machine import CONTROL_DEVICE, DeviceFiles, PciBus, read_boot_id
 from exporter.model.gpus import PciGpu
-from exporter.model.workloads import Allocation, Workload
+from exporter.model.workloads import Allocation, Job, Workload
 from exporter.simulator import grace
 from exporter.simulator.faults import NOT_COUNTED
 from exporter.simulator.live_node import LiveNode
@@ -63,21 +63,33 @@ class SimulatedOwners:
 
     def __init__(self, live: LiveNode) -> None:
         self._live = live
-        self._allocations = self._read()
+        self._allocations, self._jobs = self._read()
 
     async def run(self, changed: Callable[[], None]) -> None:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
-            if (allocations := await in_thread(self._read)) != self._allocations:
-                self._allocations = allocations
+            if (found := await in_thread(self._read)) != (self._allocations, self._jobs):
+                self._allocations, self._jobs = found
                 changed()
 
     def allocations(self) -> tuple[Allocation, ...]:
         return self._allocations
 
-    def _read(self) -> tuple[Allocation, ...]:
+    def _read(self) -> tuple[tuple[Allocation, ...], dict[Workload, Job]]:
         gpus = self._live.node.gpus
-        return tuple(Allocation(owner, gpu.bus_id) for gpu in gpus for owner in gpu.held_by)
+        held = [(owner, gpu.bus_id) for gpu in gpus for owner in gpu.held_by]
+        running = (process.owner for gpu in gpus for process in gpu.processes if process.owner)
+        owners = (*running, *(owner for owner, _ in held))
+        return (
+            tuple(Allocation(owner.workload, bus_id) for owner, bus_id in held),
+            {workload: job for workload, job in owners if job},
+        )
+
+    def job_of(self, workload: Workload) -> Job | None:
+        return self._jobs.get(workload)
+
+    def may_learn_of(self, workload: Workload) -> bool:
+        return False
 
     def sources(self) -> Mapping[str, bool]:
         return {}
@@ -86,5 +98,6 @@ class SimulatedOwners:
         return None
 
     def owners(self, pids: Collection[int], seen_at: float) -> Mapping[int, tuple[Workload, ...]]:
+        self._jobs = self._read()[1]  # A process must not be seen before its job is.
         running = (process for gpu in self._live.node.gpus for process in gpu.processes)
-        return {p.pid: (p.owner,) for p in running if p.owner and p.pid in pids}
+        return {p.pid: (p.owner.workload,) for p in running if p.owner and p.pid in pids}

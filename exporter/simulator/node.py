@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from exporter.model.gpus import nvml_spelling
-from exporter.model.workloads import Workload
+from exporter.model.workloads import Job, Workload
 from exporter.simulator.answers import Table, check_load, parse_table
 from exporter.simulator.engine_table import SimulatedEngine, parse_engine
 from exporter.simulator.faults import Fault, parse_fault
@@ -42,6 +42,13 @@ _STRING_OR_COMMENT = re.compile(
 _LONG_KEY = re.compile(rf"(?:\.[^.,=\n]*+){{{MAX_DEPTH}}}")
 
 
+class SimulatedOwner(NamedTuple):
+    """A process's `owner`, or one entry of a GPU's `held_by`."""
+
+    workload: Workload
+    job: Job | None  # None if the entry says nothing of it
+
+
 @dataclass(frozen=True)
 class SimulatedProcess:
     """One entry of a GPU's `processes`."""
@@ -50,7 +57,7 @@ class SimulatedProcess:
     memory_mib: int | None = None
     sm: int | None = None  # percent; by default it follows the GPU's load
     mig: int | None = None  # its place in the GPU's `mig`
-    owner: Workload | None = None
+    owner: SimulatedOwner | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ class SimulatedGpu:
     tables: list[Table]  # the first that has an answer gives it
     mig: tuple[MigDevice, ...]
     processes: tuple[SimulatedProcess, ...]
-    held_by: tuple[Workload, ...]
+    held_by: tuple[SimulatedOwner, ...]
 
 
 @dataclass(frozen=True)
@@ -198,18 +205,22 @@ def _gpu(
         tables=tables,
         mig=mig_devices(address, model, mig or []),
         processes=tuple(_process(**raw) for raw in processes),
-        held_by=tuple(map(_workload, held_by)),
+        held_by=tuple(map(_owner, held_by)),
     )
 
 
-def _workload(raw: dict[str, str]) -> Workload:
-    return Workload(**{label: str(text) for label, text in raw.items()})
+def _owner(raw: dict[str, str]) -> SimulatedOwner:
+    labels = {label: str(text) for label, text in raw.items()}
+    of_job = {label: labels.pop(label) for label in Job._fields if label in labels}
+    workload = Workload(**labels)
+    job = Job.from_text(**Job.of_its_own(workload)._asdict() | of_job)
+    return SimulatedOwner(workload, job if of_job else None)
 
 
 def _process(*, owner: dict[str, str] | None = None, **numbers: int) -> SimulatedProcess:
     if not all(isinstance(number, int) and number >= 0 for number in numbers.values()):
         raise ValueError(f"a process is described by whole numbers, not {numbers}")
-    return SimulatedProcess(**numbers, owner=_workload(owner) if owner else None)
+    return SimulatedProcess(**numbers, owner=_owner(owner) if owner else None)
 
 
 def _system_answers(driver: str) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from exporter.workloads.holdings import (
     combine,
     weights,
 )
+from exporter.workloads.jobs import JobBook, JobDirectory
 from exporter.workloads.ledger import Ledger, Period
 from exporter.workloads.process_owners import OwnerLookup
 
@@ -76,10 +77,12 @@ class Tracker:
         interval: float,
         hold: float,
         pods: PodDirectory | None = None,
+        directories: Sequence[JobDirectory] = (),
     ) -> None:
         self._schedulers, self._lookup = schedulers, lookup
         self._interval, self._hold = interval, hold
         self._ledger = Ledger()
+        self._jobs = JobBook(directories)
         self._corrections = Corrections(pods, hold) if pods else None
         self._seen: dict[int | str, _GpuUsage] = {}
         self._instances: dict[tuple[Slot, Workload], MigInstance] = {}
@@ -185,6 +188,7 @@ class Tracker:
         ledger = self._ledger
         ledger.update(holdings, metered, now)
         self._note_instances(holdings, snapshot)
+        present = {holding.workload for held in holdings.values() for holding in held}
         self._report = WorkloadReport(
             holdings,
             dict(ledger.accounts),
@@ -194,6 +198,7 @@ class Tracker:
             self._instances,
             dict(self._lookup.left_out) if self._lookup else {},
             dict(ledger.spells),
+            self._jobs.update(present, {workload for _, workload in ledger.accounts}, now),
         )
 
     def _note_instances(self, holdings: Holdings, snapshot: Snapshot) -> None:
