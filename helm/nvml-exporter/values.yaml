@@ -81,6 +81,8 @@ kubernetes:
   enableVirtualGPUs: false
   enablePodLabels: false
   enablePodUID: false
+  jobs: false    # find each pod's job, such as its JobSet; this watches the node's pods
+  teamLabel: ""  # the pod label that names a job's team; implies jobs
   podLabelAllowlistRegex: []
   rbac:
     create: true  # only what the features that are on need; by default, nothing

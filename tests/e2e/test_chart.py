@@ -143,6 +143,9 @@ def test_there_is_one_monitor_where_its_crd_exists(crds, values, kinds):
     [
         ({"kubernetes": {"enablePodUID": True}}, ["pods"]),
         ({"arguments": ["--kubernetes-enable-pod-labels"]}, ["pods"]),
+        ({"kubernetes": {"jobs": True}}, ["pods"]),
+        ({"kubernetes": {"teamLabel": "example.com/team"}}, ["pods"]),
+        ({"arguments": ["--team-label", "team"]}, ["pods"]),
         (
             {"extraEnv": [{"name": "KUBERNETES_ENABLE_DRA", "value": "1"}]},
             ["resourceslices", "resourceclaims"],

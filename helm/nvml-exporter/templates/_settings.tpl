@@ -19,12 +19,14 @@
   "NVML_EXPORTER_ESTIMATE_PROFILING" $v.estimateProfiling
   "NVML_EXPORTER_EXPECT_GPUS" $v.expectGpus
   "NVML_EXPORTER_KMSG" (include "nvml.kernelLog" .)
+  "NVML_EXPORTER_KUBERNETES_JOBS" $v.kubernetes.jobs
   "NVML_EXPORTER_NODE_CONDITIONS" (and $conditions.enabled (empty $conditions.dryRun | ternary "on" "dry-run"))
   "NVML_EXPORTER_NODE_CONDITIONS_EKS" (and $conditions.enabled $conditions.eks)
   "NVML_EXPORTER_POLICY_FILE" (and $v.policy "/etc/nvml-exporter-policy/policy.yaml")
   "NVML_EXPORTER_RELEASE_FILE" (and $v.releaseFile.enabled "/run/nvml-exporter/release")
   "NVML_EXPORTER_SIMULATE" $v.simulate
   "NVML_EXPORTER_STATE_DIR" ((include "nvml.stateValues" . | fromYaml).enabled | ternary (include "nvml.statePath" .) "off")
+  "NVML_EXPORTER_TEAM_LABEL" $v.kubernetes.teamLabel
   "NVML_EXPORTER_WORKLOADS" $v.workloads
 }}
 {{- /* A value at its default must not beat the file. */}}
@@ -78,6 +80,8 @@ that the role, the token and the probes follow all four. Each beats those before
   "configMap" "DCGM_EXPORTER_CONFIGMAP_DATA|--?m|--?configmap-data"
   "podLabels" "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_LABELS|--?kubernetes-enable-pod-labels"
   "podUID" "DCGM_EXPORTER_KUBERNETES_ENABLE_POD_UID|--?kubernetes-enable-pod-uid"
+  "jobs" "NVML_EXPORTER_KUBERNETES_JOBS|--?kubernetes-jobs"
+  "team" "NVML_EXPORTER_TEAM_LABEL|--?team-label"
   "dra" "KUBERNETES_ENABLE_DRA|--?kubernetes-enable-dra"
   "kubelet" "DCGM_EXPORTER_KUBERNETES|--?k|--?kubernetes"
   "conditions" "NVML_EXPORTER_NODE_CONDITIONS|--?node-conditions"
@@ -90,7 +94,7 @@ that the role, the token and the probes follow all four. Each beats those before
     {{- $_ := set $asked $key (regexMatch "^(?i:0|f|false|none)$" $value | ternary "" $value) }}
   {{- end }}
 {{- end }}
-{{- $_ := set $asked "pods" (and $asked.kubelet (or $asked.podLabels $asked.podUID)) }}
+{{- $_ := set $asked "pods" (and $asked.kubelet (or $asked.podLabels $asked.podUID $asked.jobs $asked.team)) }}
 {{- $_ = set $asked "slices" (and $asked.kubelet $asked.dra) }}
 {{- $_ = set $asked "writes" (has ($asked.conditions | default "") (list "on" "?")) }}
 {{- $_ = set $asked "api" (or $asked.pods $asked.slices $asked.configMap $asked.writes | empty | not) }}
