@@ -204,7 +204,7 @@ def test_a_pools_newest_complete_generation_is_used():
 
 
 def test_a_process_is_named_only_when_its_container_is_certain():
-    listing = pods.listing("node-a", lambda _: True)
+    listing = pods.listing("node-a", pods.PodDetails(lambda _: True))
 
     def named(container_id, *statuses):
         metadata = {"namespace": "ml", "name": "p", "uid": "mirror"}

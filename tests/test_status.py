@@ -51,7 +51,8 @@ def test_the_report_says_who_holds_what_and_what_to_do_first(start, node, kubele
         assert whole["chart"][key][-1] == whole["readings"][key]
     known = {"scheduler": "kubernetes", "namespace": "ml", "container": "main"}
     usage = {"memory_used_bytes": 0, "sm_utilization_ratio": 0, "idle": False}
-    assert whole["owners"] == [known | {"workload": "train", "pod": "train"} | usage]
+    job = {"job_name": "train", "job_kind": "Pod"}
+    assert whole["owners"] == [known | {"workload": "train", "pod": "train"} | job | usage]
     [owner] = split["owners"]
     assert owner.items() >= (known | {"workload": "serve", "pod": "serve", "instance": 2}).items()
     assert "sm_utilization_ratio" not in owner  # NVML does not tell it on MIG

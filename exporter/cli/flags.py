@@ -224,6 +224,10 @@ class ServeFlags(JudgeFlags):
     kubernetes_enable_pod_uid: bool = _flag(
         env="_KUBERNETES_ENABLE_POD_UID", **SWITCH, needs="kubernetes",
         text="Add pod_uid, from the API server.")
+    kubernetes_jobs: bool = _flag(
+        env="NVML_EXPORTER_KUBERNETES_JOBS", **SWITCH, needs="kubernetes",
+        text="Find each pod's job, such as its JobSet, from the API server. Implied by "
+             "--team-label, pod labels and pod UIDs.")
     kubernetes_enable_dra: bool = _flag(
         env="KUBERNETES_ENABLE_DRA", **SWITCH, needs="kubernetes",
         text="Find the GPUs of DRA claims too, from the API server's ResourceSlices.")
@@ -265,6 +269,9 @@ class ServeFlags(JudgeFlags):
         env="NVML_EXPORTER_NOMAD_ADDRESS", metavar="URL",
         text="The local Nomad agent, so that idle allocations have an owner too. Implies "
              "--workloads. The token comes from NOMAD_TOKEN.")
+    team_label: str | None = _flag(
+        env="NVML_EXPORTER_TEAM_LABEL", metavar="KEY",
+        text="The pod label, or the key of a Nomad job's meta, that names a job's team.")
     owner_hold: float = _flag(
         env="NVML_EXPORTER_OWNER_HOLD", type=Duration(), default="60s",
         text="How long owners outlast their source's last answer.")

@@ -22,9 +22,10 @@ from exporter.workloads.hpc_jobs import HpcJobs, JobFileLimits
 from exporter.workloads.http_api import Assignments, PolledScheduler
 from exporter.workloads.jobs import JobDirectory
 from exporter.workloads.kubernetes import Kubernetes
+from exporter.workloads.listed_jobs import ListedJobs
 from exporter.workloads.nomad import NomadAgent
 from exporter.workloads.own_container import OwnContainer
-from exporter.workloads.pods import PodNamed
+from exporter.workloads.pods import PodDetails, PodNamed
 from exporter.workloads.poller import PolledSource, Poller, period_for
 from exporter.workloads.process_owners import OwnerLookup, ProcessOwners, ProcfsOwners
 from exporter.workloads.tracker import Scheduler, Tracker
@@ -40,20 +41,28 @@ def accounts_for_workloads(flags: ServeFlags) -> bool:
 def from_flags(flags: ServeFlags, access: NodeAccess) -> OwnerSources:
     cluster = _kubernetes(flags) if flags.kubernetes else None
     known: list[Scheduler] = [*([cluster] if cluster else []), *polled_schedulers(flags)]
-    accounting = accounts_for_workloads(flags)
+    accounting, files = accounts_for_workloads(flags), _hpc_jobs(flags)
     if not (accounting or known):
-        return OwnerSources(hpc_jobs=_hpc_jobs(flags))
+        return OwnerSources(hpc_jobs=files)
 
-    directories: list[JobDirectory] = []
+    directories: list[JobDirectory] = [
+        each for each in known if isinstance(each, Kubernetes | PolledScheduler)
+    ]
+    slurm = None
     if access.owners and not flags.procfs:
         processes: ProcessOwners = access.owners
         known += [access.owners] if flags.workloads else []
         directories.append(access.owners)
     else:
         processes = _procfs_owners(flags, cluster.pod_named if cluster else lambda *_: None, known)
+        directories.append(slurm := processes.slurm)
+    listed = None
+    if files and accounting:
+        listed = ListedJobs(lambda: files.jobs, slurm.find if slurm else lambda _: ())
     lookup = OwnerLookup(processes) if accounting else None
-    tracker = Tracker(known, lookup, flags.collect_interval, flags.owner_hold, cluster, directories)
-    return OwnerSources(tracker, cluster, _hpc_jobs(flags))
+    interval, hold = flags.collect_interval, flags.owner_hold
+    tracker = Tracker(known, lookup, interval, hold, cluster, directories, listed)
+    return OwnerSources(tracker, cluster, files)
 
 
 def _hpc_jobs(flags: ServeFlags) -> HpcJobs | None:
@@ -73,11 +82,10 @@ def _kubernetes(flags: ServeFlags) -> Kubernetes:
     own = OwnContainer.read(flags.procfs or Path("/proc"))
     kubelet = Kubelet(flags.pod_resources_kubelet_socket, flags.nvidia_resource_names, own)
     node, hold = node_name(), flags.owner_hold
+    details = PodDetails(_label_filter(flags), _describes_pods(flags), flags.team_label)
     return Kubernetes(
         Poller(kubelet, period_for(flags.collect_interval), hold),
-        ObjectCache(pods.listing(node, _label_filter(flags)), hold)
-        if _watches_pods(flags)
-        else None,
+        ObjectCache(pods.listing(node, details), hold) if _watches_pods(flags) else None,
         ObjectCache(slices.listing(node), hold) if flags.kubernetes_enable_dra else None,
     )
 
@@ -106,6 +114,10 @@ def check_pod_labels(flags: ServeFlags) -> None:
 
 
 def _watches_pods(flags: ServeFlags) -> bool:
+    return _describes_pods(flags) or flags.kubernetes_jobs or bool(flags.team_label)
+
+
+def _describes_pods(flags: ServeFlags) -> bool:
     return flags.kubernetes_enable_pod_labels or flags.kubernetes_enable_pod_uid
 
 
@@ -132,7 +144,7 @@ def _compile(pattern: str) -> re.Pattern[str] | Exception:
 def polled_schedulers(flags: ServeFlags) -> list[Scheduler]:
     sources: list[PolledSource[Assignments]] = []
     if flags.nomad_address:
-        sources.append(_nomad(flags.nomad_address))
+        sources.append(_nomad(flags.nomad_address, flags.team_label))
     if flags.container_labels and flags.container_runtime_socket and not flags.kubernetes:
         sources.append(_container_runtime(flags.container_runtime_socket))
     # Twice an interval, so that a preempted owner is gone within one.
@@ -142,7 +154,7 @@ def polled_schedulers(flags: ServeFlags) -> list[Scheduler]:
 
 def _procfs_owners(
     flags: ServeFlags, pod_named: PodNamed, others: Iterable[Scheduler]
-) -> ProcessOwners:
+) -> ProcfsOwners:
     """A process must get the same name as its allocation has from one of the `others`."""
     if flags.procfs and not os.path.isdir(flags.procfs):
         raise ConfigError(f"--procfs: {flags.procfs} is not a directory")
@@ -166,14 +178,15 @@ def _container_runtime(socket: str) -> ContainerRuntime:
     return ContainerRuntime(path)
 
 
-def _nomad(address: str) -> NomadAgent:
+def _nomad(address: str, team_key: str | None) -> NomadAgent:
     """The variables are those of Nomad's own command line. No error quotes what may be secret."""
     origin = nomad_origin(address)
     token = os.environ.get("NOMAD_TOKEN", "").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise ConfigError("NOMAD_TOKEN holds a character that no token has")
     tls = _nomad_tls() if origin.startswith("https:") else None
-    return NomadAgent(origin, token, tls, os.environ.get("NOMAD_TLS_SERVER_NAME") or None)
+    server_name = os.environ.get("NOMAD_TLS_SERVER_NAME") or None
+    return NomadAgent(origin, token, tls, server_name, team_key)
 
 
 def nomad_origin(address: str) -> str:

@@ -133,8 +133,11 @@ def _owner(
         return allocated[0]
     if not candidates:
         return None
-    # It may be one of the holders under another name, so it is nobody's.
     first = candidates[0]
+    # The processes of a batch system that we cannot recognise look like those of its daemon.
+    if first.scheduler == "systemd" and not first.user and "hpc" in schedulers:
+        return next(iter(holders)) if len(holders) == 1 else None
+    # It may be one of the holders under another name, so it is nobody's.
     unnamed_pod = first.is_unnamed_pod and "kubernetes" in schedulers
     bare_container = first.scheduler == "container" and "nomad" in schedulers
     return None if unnamed_pod or bare_container else first

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
 
-from exporter.model.workloads import Allocation, Workload
+from exporter.model.workloads import Allocation, Job, Workload
 from exporter.util import http
 from exporter.util.threads import in_thread
 from exporter.workloads.poller import PolledSource, Poller, SourceError
@@ -25,6 +25,7 @@ class Assignments(NamedTuple):
 
     allocations: tuple[Allocation, ...]
     workloads: Mapping[str, Workload]  # by the id in their processes' cgroups, GPUs or not
+    jobs: Mapping[Workload, Job] = {}  # by workload, less its task
 
 
 class PolledScheduler:
@@ -47,6 +48,13 @@ class PolledScheduler:
     def named(self, key: str) -> Workload | None:
         listing = self._poller.current().answer
         return listing.workloads.get(key) if listing else None
+
+    def job_of(self, workload: Workload) -> Job | None:
+        listing = self._poller.current().answer
+        return listing.jobs.get(workload._replace(task="")) if listing else None
+
+    def may_learn_of(self, workload: Workload) -> bool:
+        return False  # Its allocations and their jobs come in one answer.
 
 
 async def get(

@@ -31,6 +31,7 @@ class JobBook:
         self._told: dict[Workload, Job] = {}
         self._settled: set[Workload] = set()  # those that were told of during this stay
         self._arrived: dict[Workload, float] = {}
+        self.is_waiting = False  # whether the last update left a newcomer out
 
     def update(
         self, present: Collection[Workload], accounted: Collection[Workload], now: float
@@ -44,8 +45,10 @@ class JobBook:
             if job := next(filter(None, (d.job_of(workload) for d in self._directories)), None):
                 self._told[workload] = job
                 self._settled.add(workload)
-        untold = (each for each in known - self._told.keys() if not self._is_awaited(each, now))
-        return {each: Job.of_its_own(each) for each in untold} | self._told
+        untold = known - self._told.keys()
+        awaited = {each for each in untold if self._is_awaited(each, now)}
+        self.is_waiting = bool(awaited)
+        return {each: Job.of_its_own(each) for each in untold - awaited} | self._told
 
     def _is_awaited(self, workload: Workload, now: float) -> bool:
         is_new = now - self._arrived[workload] < FIRST_WORD_SECONDS

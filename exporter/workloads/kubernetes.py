@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from exporter.kube import api
 from exporter.kube.watch import ObjectCache
-from exporter.model.workloads import Allocation, Offered, Workload
+from exporter.model.workloads import Allocation, Job, Offered, Workload
 from exporter.util.threads import in_thread
 from exporter.workloads.claims import AdminDevices, ClaimReader
 from exporter.workloads.pods import Pods
@@ -121,6 +121,14 @@ class Kubernetes:
 
     def described(self, allocation: Allocation) -> Allocation:
         return _described(allocation, self._pods.current() if self._pods else None)
+
+    def job_of(self, workload: Workload) -> Job | None:
+        pods = self._pods.current() if self._pods else None
+        pod = pods.by_name.get((workload.namespace, workload.pod)) if pods else None
+        return pod.job if pod else None
+
+    def may_learn_of(self, workload: Workload) -> bool:
+        return bool(self._pods and workload.pod)
 
     def pod_named(self, uid: str, container_id: str) -> Workload | None:
         """This is safe from any thread."""

@@ -10,9 +10,10 @@ _LONGEST_NAME = 200
 
 def jobs_on(snapshot: Snapshot, gpu: Identity) -> tuple[str, ...]:
     held = (each for slot, each in snapshot.workloads.holdings.items() if slot.gpu == gpu.key)
+    workloads = (holding.workload for holdings in held for holding in holdings)
     listed = (each for slot, each in snapshot.hpc_jobs.items() if slot.gpu == gpu.key)
     names = sorted(
-        {_name(holding.workload) for holdings in held for holding in holdings}
+        {_name(workload) for workload in workloads if workload.scheduler != "hpc"}
         | {f"hpc_job {job}" for jobs in listed for job in jobs}
     )
     kept = [_printable(name[:_LONGEST_NAME]) for name in names[:_MOST_JOBS]]

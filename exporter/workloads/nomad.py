@@ -4,12 +4,13 @@ import re
 import ssl
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 import aiohttp
 
-from exporter.model.workloads import Allocation, Workload
+from exporter.model.workloads import Allocation, Job, Workload
 from exporter.workloads import containers
 from exporter.workloads.http_api import Assignments, get, text
 from exporter.workloads.poller import SourceError
@@ -26,6 +27,7 @@ class NomadAgent:
     token: str = field(repr=False)
     tls: ssl.SSLContext | None = None
     server_name: str | None = None
+    team_key: str | None = None  # in a job's meta block
 
     name = "nomad"
     advice = (
@@ -40,7 +42,8 @@ class NomadAgent:
         async with aiohttp.ClientSession(self.address, headers=headers) as session:
             # Every time: an agent that lost its state comes back as another node.
             node = await get(session, "/v1/agent/self", _node_id, **tls)
-            return await get(session, f"/v1/node/{node}/allocations", _listing, **tls)
+            read = partial(_listing, self.team_key)
+            return await get(session, f"/v1/node/{node}/allocations", read, **tls)
 
 
 def _node_id(agent: Any) -> str:
@@ -49,19 +52,22 @@ def _node_id(agent: Any) -> str:
     return quote(text(agent["stats"]["client"]["node_id"]), safe="")
 
 
-def _listing(allocations: Any) -> Assignments:
+def _listing(team_key: str | None, allocations: Any) -> Assignments:
     held: set[Allocation] = set()
-    workloads = {}
+    workloads, jobs = {}, {}
     for allocation in allocations or ():
         job, namespace = text(allocation["JobID"]), text(allocation["Namespace"])
         workloads[allocation["ID"]] = owner = Workload("nomad", job, namespace)
+        # Each dispatch or period has an id of its own, and runs apart from its parent's others.
+        meta = (allocation.get("Job") or {}).get("Meta") or {}
+        jobs[owner] = Job.of_its_own(owner, team=text(meta.get(team_key, "")))
         # One that was preempted is still "running" while it stops, but its GPUs are another's.
         evicted = allocation.get("DesiredStatus") in ("stop", "evict")
         if allocation["ClientStatus"] == "running" and not evicted:
             held.update(
                 Allocation(owner._replace(task=task), gpu) for task, gpu in _gpus(allocation)
             )
-    return Assignments(tuple(sorted(held)), workloads)
+    return Assignments(tuple(sorted(held)), workloads, jobs)
 
 
 def _gpus(allocation: Any) -> Iterator[tuple[str, str]]:

@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeAlias
 from exporter.host.procfs import names_in
 from exporter.kube.api import Json
 from exporter.kube.watch import ObjectList
-from exporter.model.workloads import Workload
+from exporter.model.workloads import Job, Workload
+from exporter.workloads import pod_jobs
 from exporter.workloads.process_info import CONTAINER_ID, ProcessInfo
 
 _STATUSES = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
@@ -33,10 +34,11 @@ class Pod(NamedTuple):
 
     namespace: str
     name: str
-    uid: str
+    uid: str  # empty unless it is wanted, since some series show it whenever it is known
     cgroup_uid: str  # a static pod runs under another UID than the API shows
     labels: tuple[tuple[str, str], ...]
     containers: Mapping[str, str]  # the runtime's id by name; empty until one has started
+    job: Job
 
     def workload(self, container_id: str) -> Workload | None:
         """The API learns of a container after it starts. Until then only a lone one is certain."""
@@ -52,31 +54,40 @@ class Pods(NamedTuple):
     by_cgroup_uid: Mapping[str, Pod]
 
 
-def listing(node: str, wants_label: Callable[[str], bool]) -> ObjectList[Pod, Pods]:
+class PodDetails(NamedTuple):
+    """What the flags ask to be kept of each pod."""
+
+    wants_label: Callable[[str], bool]
+    wants_uid: bool = True
+    team_label: str | None = None
+
+
+def listing(node: str, details: PodDetails) -> ObjectList[Pod, Pods]:
     return ObjectList(
         title=f"the pods of node {node}",
-        advice="Pod labels and UIDs need a service account token that may list and watch pods.",
+        advice="Pod labels, UIDs and jobs need a service account that may list and watch pods.",
         paths=("/api/v1/pods",),
         selector=f"spec.nodeName={node}",
-        keep=partial(_pod, wants_label),
+        keep=partial(_pod, details),
         summarise=_index,
     )
 
 
-def _pod(wants_label: Callable[[str], bool], found: Json) -> Pod:
+def _pod(details: PodDetails, found: Json) -> Pod:
     metadata, status = found["metadata"], found.get("status") or {}
-    labels = metadata.get("labels") or {}
+    labels = (metadata.get("labels") or {}).items()
     return Pod(
         metadata["namespace"],
         metadata["name"],
-        metadata["uid"],
+        metadata["uid"] if details.wants_uid else "",
         (metadata.get("annotations") or {}).get(_STATIC_UID, metadata["uid"]),
-        tuple(sorted((key, str(value)) for key, value in labels.items() if wants_label(key))),
+        tuple(sorted((key, str(value)) for key, value in labels if details.wants_label(key))),
         {
             container["name"]: container.get("containerID", "").rpartition("://")[2]
             for kind in _STATUSES
             for container in status.get(kind) or ()
         },
+        pod_jobs.job_of(found, details.team_label),
     )
 
 

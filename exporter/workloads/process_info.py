@@ -18,7 +18,10 @@ NUMBER = r"[0-9]{1,10}"  # of a user or a job, which have 32 bits
 NOMAD_CONTAINER = re.compile(rf"(?P<task>.+)-(?P<allocation>{UUID})")
 
 # All that is ever taken from a process's environment.
-VARIABLES = ("SLURM_JOB_ID", "NOMAD_ALLOC_ID", "NOMAD_JOB_ID", "NOMAD_NAMESPACE", "NOMAD_TASK_NAME")
+VARIABLES = (
+    *("SLURM_JOB_ID", "SLURM_JOB_ACCOUNT", "SLURM_JOB_ID_HET_GROUP_0", "SLURM_HET_SIZE"),
+    *("NOMAD_ALLOC_ID", "NOMAD_JOB_ID", "NOMAD_NAMESPACE", "NOMAD_TASK_NAME"),
+)
 
 _PATIENCE_SECONDS = 0.25
 _MOST_STUCK = 16

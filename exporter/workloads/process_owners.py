@@ -74,7 +74,8 @@ class ProcfsOwners:
         self._environments = Environments(procfs)
         self._cache: dict[int, tuple[int, ProcessInfo]] = {}  # Each PID has its start time too.
         self._sweep_above = 0
-        slurm, nomad = SlurmJobs(procfs), NomadTasks(allocation_named, container_named)
+        self.slurm = slurm = SlurmJobs(procfs)
+        nomad = NomadTasks(allocation_named, container_named)
         pods = PodProcesses(pod_named, [procfs.root / "1/root/var/log", Path("/var/log")])
         # Owners nest, so every match in a rank counts, the innermost first. A later rank is
         # asked only if the earlier ones found nothing.

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
@@ -28,6 +28,7 @@ from exporter.workloads.holdings import (
 )
 from exporter.workloads.jobs import JobBook, JobDirectory
 from exporter.workloads.ledger import Ledger, Period
+from exporter.workloads.listed_jobs import ListedJobs
 from exporter.workloads.process_owners import OwnerLookup
 
 _NOT_ANSWERING = (State.LOST, State.RESET_REQUIRED)  # though their readings arrive
@@ -78,8 +79,9 @@ class Tracker:
         hold: float,
         pods: PodDirectory | None = None,
         directories: Sequence[JobDirectory] = (),
+        listed: ListedJobs | None = None,
     ) -> None:
-        self._schedulers, self._lookup = schedulers, lookup
+        self._schedulers, self._lookup, self._listed = schedulers, lookup, listed
         self._interval, self._hold = interval, hold
         self._ledger = Ledger()
         self._jobs = JobBook(directories)
@@ -96,8 +98,11 @@ class Tracker:
 
     def update(self, snapshot: Snapshot) -> WorkloadReport:
         """Place the allocations on this snapshot's GPUs, open their accounts, and report."""
-        if (inputs := (snapshot, [s.allocations() for s in self._schedulers])) != self._made_from:
-            self._refresh(snapshot, time.monotonic())
+        now = time.monotonic()
+        listed = self._listed and self._listed.current(now)
+        inputs = (snapshot, [each.allocations() for each in self._schedulers], listed)
+        if inputs != self._made_from or self._jobs.is_waiting:
+            self._refresh(snapshot, now)
             self._made_from = inputs
         return self._report
 
@@ -105,8 +110,8 @@ class Tracker:
         """Look up and bill each reading's processes, and call `changed` after each look."""
         guard = Guard("Following workloads")
         async with asyncio.TaskGroup() as group:
-            for scheduler in self._schedulers:
-                group.create_task(scheduler.run(changed))
+            for source in filter(None, (*self._schedulers, self._listed)):
+                group.create_task(source.run(changed))
             async for _ in snapshots.follow(every=min(self._interval, _LOOK_SECONDS)):
                 with guard:
                     await self._look(snapshots)
@@ -232,14 +237,30 @@ class Tracker:
         allocated: dict[Slot, list[Allocation]] = {}
         for slot, allocation in placed:
             allocated.setdefault(slot, []).append(allocation)
+        if self._listed:
+            # A slot that a scheduler has given away, as to a pod that runs Slurm, stays its.
+            for slot, jobs in self._listed.holders(self._running(snapshot, now), now).items():
+                if _exists(snapshot, slot):
+                    allocated.setdefault(slot, [Allocation(job, "") for job in jobs])
         return allocated, unplaced
 
+    def _running(self, snapshot: Snapshot, now: float) -> dict[Slot, set[Workload]]:
+        """Return the owners of the processes on each slot."""
+        return {
+            slot: {owner for pid in activity.memory or () for owner in seen.owners.get(pid, ())}
+            for seen in self._current(snapshot, now)
+            if seen.owners
+            for slot, activity in seen.activity.items()
+        }
+
     def _sightings(self, snapshot: Snapshot, now: float) -> dict[Slot, Sighting]:
-        found: dict[Slot, Sighting] = {}
+        current = self._current(snapshot, now)
+        return {slot: each for seen in current for slot, each in seen.sightings.items()}
+
+    def _current(self, snapshot: Snapshot, now: float) -> Iterator[_GpuUsage]:
         for gpu in snapshot.every_gpu:
             if (seen := self._seen.get(gpu.identity.key)) and seen.is_current(gpu, now):
-                found |= seen.sightings
-        return found
+                yield seen
 
 
 def _exists(snapshot: Snapshot, slot: Slot) -> bool:

@@ -11,9 +11,10 @@ import pytest
 
 from tests.e2e.namespaces import Namespaces
 from tests.e2e.schedulers import INSTALLED, pid_of, start_on
-from tests.harness import COMMAND, ROOT, wait_for
+from tests.harness import COMMAND, ROOT, replace_file, wait_for
 
 INFO, MEMORY = "nvml_workload_info", "nvml_workload_memory_used_bytes"
+JOB = "nvml_workload_job_info"
 _SIOCSIFADDR = 0x8916
 
 CONFIG = """
@@ -99,25 +100,36 @@ def jobs(page):
     return sorted(tuple(labels[name] for name in wanted) for labels, _ in page.select(INFO))
 
 
-def test_real_slurm_jobs_are_named_with_their_users(slurm, tracking, start, node):
-    exporter = start_on(slurm, start, node, "--workloads")
+def test_real_slurm_jobs_are_named_with_their_users(slurm, tracking, start, node, tmp_path):
+    (files := tmp_path / "jobs").mkdir()
+    exporter = start_on(slurm, start, node, "--workloads", "--hpc-job-mapping-dir", files)
     # With cgroups, what a job says about itself does not count.
     forgery = "SLURM_JOB_ID=999" if tracking == "cgroup" else ""
     submit = ["sbatch", "--parsable", "--gres=gpu:1", "--chdir=/", "--output=/dev/null"]
+    submit += ["--account=physics"]
     batch = slurm.run(*submit, "--uid=nobody", f"--wrap={forgery} SECRET=hunter2 exec sleep 1001")
     step = slurm.run(*submit, "--wrap=exec srun /bin/sleep 1002")
     batch, step = batch.strip(), step.strip()
 
-    for gpu, argv in enumerate([("sleep", "1001"), ("/bin/sleep", "1002")]):
-        pid = wait_for(lambda argv=argv: pid_of(slurm, *argv), slurm.log.read_text)
-        node.change_gpu(gpu, processes=[{"pid": pid, "memory_mib": 500, "sm": 40}])
+    pids = [
+        wait_for(lambda argv=argv: pid_of(slurm, *argv), slurm.log.read_text)
+        for argv in [("sleep", "1001"), ("/bin/sleep", "1002")]
+    ]
     expected = [("0", "slurm", batch, "nobody"), ("1", "slurm", step, "root")]
-    page = exporter.until(lambda page: len(jobs(page)) == 2)
+    if tracking == "cgroup":  # A listed job has its whole name before it touches its GPU.
+        replace_file(files / "0", f"{batch}\n")
+        exporter.until(lambda page: jobs(page) == expected[:1])
+
+    for gpu, pid in enumerate(pids):
+        node.change_gpu(gpu, processes=[{"pid": pid, "memory_mib": 500, "sm": 40}])
+    page = exporter.until(lambda page: page.by_gpu(MEMORY) == {0: 500 << 20, 1: 500 << 20})
     assert jobs(page) == expected
-    assert page.by_gpu(MEMORY) == {0: 500 << 20, 1: 500 << 20}
+    named = [(s["job_name"], s["job_kind"], s["team"]) for s, _ in page.select(JOB)]
+    assert sorted(named) == [(batch, "slurm", "physics"), (step, "slurm", "physics")]
     assert "hunter2" not in exporter.log + page.text
 
     slurm.run("scancel", batch)
+    (files / "0").unlink(missing_ok=True)
     exporter.until(lambda page: jobs(page) == expected[1:])
 
 

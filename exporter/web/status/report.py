@@ -15,7 +15,7 @@ from exporter.model.gpus import Identity
 from exporter.model.readings import Vitals
 from exporter.model.snapshot import ChartPoint, GpuSnapshot, LogEvent, Snapshot
 from exporter.model.verdicts import Advice, Level, Verdict, gravest
-from exporter.model.workloads import Holdings
+from exporter.model.workloads import WorkloadReport
 
 JsonObject: TypeAlias = dict[str, Any]
 
@@ -43,8 +43,7 @@ def _node(snapshot: Snapshot) -> JsonObject:
         if offered is not None and gpu.identity.uuid:
             allocatable = gpu.identity.number in offered
         gpus.append(
-            _gpu(gpu)
-            | {"allocatable": allocatable, "owners": [*_owners(gpu, snapshot.workloads.holdings)]}
+            _gpu(gpu) | {"allocatable": allocatable, "owners": [*_owners(gpu, snapshot.workloads)]}
         )
     return {
         "ready": snapshot.ready,
@@ -59,11 +58,14 @@ def _node(snapshot: Snapshot) -> JsonObject:
     }
 
 
-def _owners(gpu: GpuSnapshot, holdings: Holdings) -> Iterator[JsonObject]:
+def _owners(gpu: GpuSnapshot, report: WorkloadReport) -> Iterator[JsonObject]:
+    holdings = report.holdings
     slots = [slot for slot in holdings if slot.gpu == gpu.identity.key]
     for slot in sorted(slots, key=lambda slot: -1 if slot.instance is None else slot.instance):
         for holding in (each for each in holdings[slot] if not each.nested):
+            job = report.jobs.get(holding.workload)
             known = holding.workload._asdict() | {
+                **(job._asdict() if job else {}),
                 "instance": slot.instance,
                 "memory_used_bytes": holding.memory_bytes,
                 "sm_utilization_ratio": holding.sm_ratio,
