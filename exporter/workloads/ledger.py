@@ -13,7 +13,7 @@ from exporter.model.workloads import (
     Spell,
     Workload,
 )
-from exporter.workloads.progress import Progress, Work
+from exporter.workloads.progress import WorkRecord, Work
 
 LINGER_SECONDS = 300.0  # so that the last increase of a finished workload is scraped
 
@@ -39,7 +39,7 @@ class Ledger:
         self.named: frozenset[Workload] = frozenset()  # those with accounts in their own name
         self.folded = 0  # workloads that are present and counted as OTHERS
         self.spells: dict[tuple[Slot, Workload], Spell] = {}
-        self._progress: dict[tuple[Slot, Workload], Progress] = {}
+        self._progress: dict[tuple[Slot, Workload], WorkRecord] = {}
         self._last_seen: dict[tuple[Slot, Workload], float] = {}
         self._present: set[tuple[Slot, Workload]] = set()
 
@@ -110,7 +110,7 @@ class Ledger:
         idle = holding.idle if period.work else None
         stalled: bool | None = False
         if not idle and (is_alone or holding.sm_ratio != 0):  # A sharer's kernels are not its.
-            progress = self._progress.get(key, Progress())
+            progress = self._progress.get(key, WorkRecord())
             stalled = idle is not None and progress.is_stalled(work, period.watts)
             self._progress[key] = progress.after(work, period.watts, period.seconds)
 

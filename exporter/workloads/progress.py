@@ -121,19 +121,19 @@ def _share(field: Field, answers: Answers) -> float | None:
     return None if isinstance(value, Failure) else min(1.0, value)
 
 
-class Progress(NamedTuple):
+class WorkRecord(NamedTuple):
     """How one workload has worked on one slot so far."""
 
     periods: int = 0
     watts: float | None = None  # what the GPU has lately drawn while it worked
 
-    def after(self, work: Work, watts: float | None, seconds: float) -> "Progress":
+    def after(self, work: Work, watts: float | None, seconds: float) -> "WorkRecord":
         if not work.working:
             return self
         if watts is None or self.watts is None:
-            return Progress(self.periods + 1, self.watts or watts)
+            return WorkRecord(self.periods + 1, self.watts or watts)
         weight = max(1 / (self.periods + 1), min(0.25, seconds / _POWER_MEMORY_SECONDS))
-        return Progress(self.periods + 1, self.watts + weight * (watts - self.watts))
+        return WorkRecord(self.periods + 1, self.watts + weight * (watts - self.watts))
 
     def is_stalled(self, work: Work, watts: float | None) -> bool | None:
         if self.periods < _PERIODS_OF_WORK:

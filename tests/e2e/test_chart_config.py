@@ -105,6 +105,10 @@ def test_the_container_has_the_port_that_the_exporter_will_use(values, port):
     assert Release(**values).container["ports"][0]["containerPort"] == port
 
 
+def test_under_4_9_the_services_port_is_the_containers_too():
+    assert Release(compat="4.9", service={"port": 9500}).env["DCGM_EXPORTER_LISTEN"] == ":9500"
+
+
 def test_the_probes_follow_the_file():
     private = Release(config={"outputs": {"prometheus": {"listen": "127.0.0.1:9400"}}})
     assert "DCGM_EXPORTER_LISTEN" not in private.env
@@ -209,6 +213,7 @@ def test_4_8_4s_config_is_mounted_as_it_is():
         ({"from": []}, {"config": V2}, [[NAMESPACE]]),
         ({"from": [PEER]}, {"config": V2}, [[PEER]]),
         ({"allowedPeers": []}, {}, []),
+        ({}, {"compat": "4.9"}, []),
         ({"allowedPeers": [], "from": []}, {}, []),
         ({}, {"config": V2}, []),
         ({}, {"configMap": EXISTING}, []),
@@ -234,6 +239,14 @@ def test_compat_is_passed_only_when_it_is_chosen(compat, variable):
     ("values", "named"),
     [
         ({"compat": "4.7"}, "compat"),
+        ({"compat": "4.9", "kubernetes": {"enablePodLabels": True}}, "podLabelAllowlistRegex"),
+        (
+            {
+                "config": ON | {"data": "version: 2\nserver: {web_config_file: /tls/web.yaml}"},
+                "rateLimit": {"burst": 5, "interval": "1s"},
+            },
+            "would be replaced",
+        ),
         ({"config": {"version": 1}}, "version"),
         ({"config": V2 | ON}, "keep one kind"),
         ({"config": ON | {"create": False}}, "config.name"),

@@ -7,6 +7,7 @@ the user's, dcgm-exporter 4.8.4's `config` with its text in `data`, or 4.9's `co
   subPath                Whether it is mounted alone, and not with its directory.
   decides                Whether it chooses the address and the owners, as under 4.9's chart. The
                          chart then leaves out those variables, because they would beat the file.
+  webConfig              The web config that the text names.
   settings               What it says, if it decides and the chart can read it.
 */}}
 {{- define "nvml.configFile" -}}
@@ -39,6 +40,10 @@ the user's, dcgm-exporter 4.8.4's `config` with its text in `data`, or 4.9's `co
       {{- if and (eq (toString $settings.version) "2") (or $settings.collections (kindIs "map" $settings.metrics)) }}
         {{- fail "config.data has the version 2 keys of dcgm-exporter 4.8.4, which 4.9 replaced: write it as version 1, or with 4.9's keys" }}
       {{- end }}
+      {{- $_ = set $file "webConfig" ($settings.server).web_config_file }}
+      {{- if and $file.webConfig (include "nvml.hasWebConfig" .) }}
+        {{- fail "the web_config_file of config.data would be replaced by tlsServerConfig, basicAuth or rateLimit: keep it or them" }}
+      {{- end }}
       {{- if $settings.outputs }}{{ $_ = merge $file (dict "decides" true "settings" $settings) }}{{ end }}
     {{- end }}
     {{- toJson $file }}
@@ -48,6 +53,10 @@ the user's, dcgm-exporter 4.8.4's `config` with its text in `data`, or 4.9's `co
   {{- $text := include "nvml.completeConfig" . }}
   {{- merge (dict "text" (print $text "\n") "decides" true "settings" (fromYaml $text)) $file | toJson }}
 {{- end }}
+{{- end }}
+
+{{- define "nvml.is49" -}}
+{{ if eq (toString .Values.compat) "4.9" }}true{{ end }}
 {{- end }}
 
 {{- define "nvml.chartCounters" -}}
@@ -116,5 +125,7 @@ What a file that decides asks for, under the keys of nvml.asked. An enrichment t
     | toYaml }}
 {{- else if $file.decides }}
   {{- dict "kubelet" true "webConfig" "?" | toYaml }}
+{{- else }}
+  {{- dict "webConfig" $file.webConfig | toYaml }}
 {{- end }}
 {{- end }}

@@ -29,6 +29,12 @@
   "NVML_EXPORTER_TEAM_LABEL" $v.kubernetes.teamLabel
   "NVML_EXPORTER_WORKLOADS" $v.workloads
 }}
+{{- if and (include "nvml.is49" .) (not $file.decides) }}
+  {{- if eq $v.service.address ":9400" }}{{ $_ := set $ours "DCGM_EXPORTER_LISTEN" (print ":" (int $v.service.port)) }}{{ end }}
+  {{- if and $v.kubernetes.enablePodLabels (not $v.kubernetes.podLabelAllowlistRegex) }}
+    {{- fail "with compat 4.9, kubernetes.enablePodLabels needs podLabelAllowlistRegex; '.*' allows all" }}
+  {{- end }}
+{{- end }}
 {{- /* A value at its default must not beat the file. */}}
 {{- if $file.decides }}
   {{- if eq $v.service.address ":9400" }}{{ $_ := unset $ours "DCGM_EXPORTER_LISTEN" }}{{ end }}

@@ -36,8 +36,8 @@
 {{/* Whether the network policy is dcgm-exporter 4.9's, which admits nobody when it lists nobody. */}}
 {{- define "nvml.admitsOnlyListed" -}}
 {{- $policy := .Values.networkPolicy }}
-{{- $decides := (include "nvml.configFile" . | fromYaml).decides }}
-{{- if or (hasKey $policy "allowedPeers") (and $decides (not (hasKey $policy "from"))) }}true{{ end }}
+{{- $isFor49 := or (include "nvml.configFile" . | fromYaml).decides (include "nvml.is49" .) }}
+{{- if or (hasKey $policy "allowedPeers") (and $isFor49 (not (hasKey $policy "from"))) }}true{{ end }}
 {{- end }}
 
 {{/* Whom the network policy admits. */}}
