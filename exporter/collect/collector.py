@@ -16,7 +16,7 @@ from exporter.collect.events import LateReading, NodeEvent, Paused
 from exporter.collect.gpu import Gpu, Phase
 from exporter.collect.inventory import Inventory
 from exporter.collect.log_router import LogRouter
-from exporter.collect.peers import PeerWatch
+from exporter.collect.peers import PeerWatch, usual_paces
 from exporter.collect.remembering import Remembering
 from exporter.collect.settings import CollectSettings
 from exporter.collect.stalls import Stalls, StuckOn
@@ -227,10 +227,18 @@ class Collector:
     def _run_checks(self, now: float, *, all_known: bool) -> None:
         inventory, fault, router = self._inventory, self._driver.fault, self._router
         node = self._peers.links(list(inventory), now, has_unseen_gpus=inventory.has_unseen_gpus)
+        paces = usual_paces(list(inventory))
         logged, switches = bool(router.log.up) and not self.recalling, router.switches.verdict
         for gpu in inventory:
             if all_known or not inventory.may_be_another_machines(gpu):
-                gpu.judge(fault, kernel_log=logged, node=node, switches=switches, jobs=self.jobs_on)
+                gpu.judge(
+                    fault,
+                    kernel_log=logged,
+                    node=node,
+                    usual=paces[gpu.identity.model],
+                    switches=switches,
+                    jobs=self.jobs_on,
+                )
 
     def _judge_release(self, now: float) -> None:
         """`released` is a promise that a reset will work, so it waits for the last process.

@@ -52,7 +52,7 @@ from exporter.collect.events import (
 )
 from exporter.collect.judging import Judge
 from exporter.collect.settings import Timing
-from exporter.health.evidence import Build, Evidence, NodeLinks
+from exporter.health.evidence import Build, Evidence, NodeLinks, UsualPace
 from exporter.health.history import CardHistory
 from exporter.health.readings import has_core_answer, vitals_of
 from exporter.model.gpus import (
@@ -64,7 +64,7 @@ from exporter.model.gpus import (
     State,
     Status,
 )
-from exporter.model.readings import NO_VITALS, Partial, Reading, XidEvent
+from exporter.model.readings import NO_VITALS, Partial, Reading, Vitals, XidEvent
 from exporter.model.snapshot import GpuSnapshot
 from exporter.model.sources import PENDING, STALE, Answer, Own, Source
 from exporter.model.verdicts import PASS, Level, Verdict
@@ -86,7 +86,7 @@ log = logging.getLogger(__name__)
 _STEADY_SECONDS = 60.0  # a worker that answers for this long earns a fresh back-off
 _SICK = (*OUT_OF_REACH, State.DEGRADED, State.HUNG, State.CRASHED)
 _NEW_PROCESSES = "; no new process can start NVML, so see whether nvidia-smi can"
-_ALONE = NodeLinks()
+_ALONE, _NO_PEERS = NodeLinks(), UsualPace()
 _NOT_OURS = (State.PASSTHROUGH, State.RELEASED)
 
 
@@ -177,6 +177,10 @@ class Gpu:
         return self.state in (State.HUNG, State.CRASHED)
 
     @property
+    def vitals(self) -> Vitals:
+        return self._vitals
+
+    @property
     def build(self) -> Build:
         v, slot = self._vitals, self.pci.slot if self.pci else ""
         links = len(v.links or ())
@@ -265,6 +269,7 @@ class Gpu:
         *,
         kernel_log: bool,
         node: NodeLinks = _ALONE,
+        usual: UsualPace = _NO_PEERS,
         switches: Verdict | None = None,
         jobs: Callable[[Identity], tuple[str, ...]] = lambda _: (),
     ) -> None:
@@ -286,6 +291,8 @@ class Gpu:
             singled_out=self.singled_out,
             driver=driver,
             node=node,
+            window=history.window,
+            usual=usual,
             switches=switches,
         )
         stale = STALE in answers.values()
@@ -342,6 +349,7 @@ class Gpu:
             slow=self._slow,
             reading=self.reading,
             vitals=self._vitals,
+            throttled=history.throttling.totals_in(self._vitals),
             max_age=self._timing.max_age,
             expires=self._expires,
             last_whole=history.last_whole,

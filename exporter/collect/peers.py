@@ -1,9 +1,10 @@
-"""What the node's GPUs, taken together, say about each one's links."""
+"""What the node's GPUs, taken together, say about each one's links and pace."""
 
 import math
 
 from exporter.collect.gpu import Gpu
-from exporter.health.evidence import NodeLinks
+from exporter.health.evidence import NodeLinks, UsualPace
+from exporter.health.slow import usual_pace
 from exporter.model.gpus import OUT_OF_REACH, State
 
 _AWAY = (*OUT_OF_REACH, State.PASSTHROUGH, State.RELEASED)
@@ -31,6 +32,18 @@ class PeerWatch:
             one_was_away=now <= self._away_at + self._training_seconds,
             has_unseen_gpus=has_unseen_gpus,
         )
+
+
+def usual_paces(gpus: list[Gpu]) -> dict[str | None, UsualPace]:
+    """Return the usual pace of each model. A GPU that has not named its model has no peers."""
+    return {
+        model: usual_pace(
+            (gpu.vitals, gpu.history.window)
+            for gpu in gpus
+            if model and gpu.reading and gpu.identity.model == model
+        )
+        for model in {gpu.identity.model for gpu in gpus}
+    }
 
 
 def _read_since(gpu: Gpu) -> float:

@@ -58,6 +58,20 @@ FOR_GPU = {
     State.UNWATCHED: _OUR_TROUBLE,
 }
 
+# For the reasons of the check `slow`.
+FOR_SLOW_GPU = {
+    "thermal": "Jobs can go on, but more slowly. Check the fans, the airflow and the heat sink.",
+    "power_brake": "Jobs can go on, but more slowly. Check the node's power supplies and cables.",
+    "power_limit": (
+        "If nobody meant this, raise the limit with `nvidia-smi -i ADDRESS -pl WATTS`, "
+        "or look for a limit in the node's management controller."
+    ),
+    "low_clock": (
+        "Its clocks may be locked. If nobody meant this, run `nvidia-smi -i ADDRESS -rgc` "
+        "and `nvidia-smi -i ADDRESS -rac`."
+    ),
+}
+
 _DRAIN, _DRAIN_LATER = "Drain the node", "Drain the node when that suits its jobs"
 _VERIFY = "Run `nvml-exporter resume`, and return the node to service only if that succeeds"
 STEPS = {
@@ -112,7 +126,7 @@ def for_verdict(gpu: GpuSnapshot, verdict: Verdict) -> str:
     if verdict.action is not Action.NONE and (advice := on(gpu)) and advice.steps:
         return advice.steps
     is_state = verdict.reason in (f"gpu_{gpu.status.state}", "unbound")
-    hint = FOR_GPU.get(gpu.status.state, "") if is_state else ""
+    hint = FOR_GPU.get(gpu.status.state, "") if is_state else FOR_SLOW_GPU.get(verdict.reason, "")
     return addressed(steps(verdict.action, verdict.level) or hint, gpu.identity)
 
 

@@ -7,7 +7,7 @@ docs/runbook.md says when each verdict ends.
 from collections.abc import Callable, Iterator
 
 from exporter.fields.xids import XidKind
-from exporter.health import links
+from exporter.health import links, slow
 from exporter.health.evidence import MOOT, UNPROVEN, Evidence
 from exporter.health.xids import XidHistory
 from exporter.model.gpus import DriverError, State
@@ -240,6 +240,7 @@ CHECKS: dict[str, Callable[[Evidence], Verdict | None]] = {
     "nvlink_errors": links.nvlink_errors,
     "fabric": links.fabric,
     "nvswitch": lambda e: None if e.status.state is State.PASSTHROUGH else e.switches,
+    slow.CHECK: slow.slow,
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from exporter.health import slow
 from exporter.model.verdicts import PASS, Action, Level, Verdict, gravest
 
 WATCHES = (
@@ -69,7 +70,7 @@ def watches(verdicts: Mapping[str, Verdict], *, readable: bool) -> Iterator[Dcgm
     """Of a GPU that cannot be read, only the watches with something to say."""
     found: dict[str, dict[Verdict, str]] = {}
     for check, verdict in verdicts.items():
-        if verdict.level:
+        if verdict.level and check != slow.CHECK:
             watch, code = _WORDS.get(verdict.reason) or _WORDS.get(check, _NO_WORDS)
             found.setdefault(watch, {})[verdict] = code
     for name in WATCHES:

@@ -6,6 +6,7 @@ A fault stands for as long as its check answers None, which means that it cannot
 import math
 from typing import NamedTuple
 
+from exporter.health.pace import PaceWindow
 from exporter.health.policy import Policy
 from exporter.health.trend import BestLinks, Trend
 from exporter.health.xids import XidHistory
@@ -40,6 +41,14 @@ class NodeLinks(NamedTuple):
     has_unseen_gpus: bool = False  # that -d or a container leaves out
 
 
+class UsualPace(NamedTuple):
+    """What the node's GPUs of one model reach. A figure is 0 where too few of them have one."""
+
+    clock: float = 0.0  # in MHz, under load
+    power_limit: float = 0.0
+    is_hot: bool = False
+
+
 class Evidence(NamedTuple):
     """Everything that a check may look at."""
 
@@ -55,6 +64,8 @@ class Evidence(NamedTuple):
     singled_out: bool = False  # since it hung or crashed, another GPU has answered
     driver: DriverFault | None = None
     node: NodeLinks = NodeLinks()
+    window: PaceWindow = PaceWindow()
+    usual: UsualPace = UsualPace()
     switches: Verdict | None = None  # on the node's NVSwitches
 
     @property

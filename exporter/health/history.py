@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from exporter.fields.catalog.derived import CLOCK_EVENTS
-from exporter.health.checks import standing_xids
+from exporter.health.checks import SLOWDOWN_SECONDS, standing_xids
 from exporter.health.dossier import Bursts, CardFacts
 from exporter.health.faults import Faults
+from exporter.health.pace import PaceWindow, Throttling
 from exporter.health.policy import Policy
 from exporter.health.readings import CoreReadings, has_core_answer
 from exporter.health.resets import ResetSigns, least_uptime
@@ -89,6 +90,8 @@ class CardHistory:
     xids: XidHistory = field(default_factory=XidHistory)
     trend: Trend = field(default_factory=Trend)
     best: BestLinks = field(default_factory=BestLinks)
+    throttling: Throttling = field(default_factory=Throttling)
+    window: PaceWindow = field(default_factory=PaceWindow)
     faults: Faults = field(default_factory=Faults)
     signs: ResetSigns = field(default_factory=ResetSigns)
     unbroken: bool = False  # its energy counter is known from before we started, and not reset
@@ -142,10 +145,15 @@ class CardHistory:
         history = self
         if reset_at is not None:
             history = self._after_reset(vitals, now, wall, reset_at)
+        trend, throttling = history.trend.after(vitals, now), self.throttling.after(vitals, now)
+        # The check `slowdown` warns of this time, so `slow` must not, now or when it is over.
+        is_told = trend.slowed.seconds >= SLOWDOWN_SECONDS
         return replace(
             history,
             signs=signs,
-            trend=history.trend.after(vitals, now),
+            trend=trend,
+            throttling=throttling,
+            window=PaceWindow() if is_told else history.window.after(vitals, throttling.gains, now),
             best=self.best.after(vitals),
             clock_events=self.clock_events.after(vitals.clock_reasons, now),
             chart=self.chart.after(vitals, now, wall),
@@ -166,7 +174,7 @@ class CardHistory:
         xids = self.xids.after_repair(Happening.RESET, earliest)
         xids = xids.doubting_until(latest, advised=self.signs.advised)
         history = self._repaired(JournalEntry(Happening.RESET, wall), xids)
-        return replace(history, trend=Trend(), unbroken=False)
+        return replace(history, trend=Trend(), window=PaceWindow(), unbroken=False)
 
     def after_clear(
         self,

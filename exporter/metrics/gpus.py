@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from exporter.health import advice
+from exporter.health import advice, slow
 from exporter.metrics.exposition import Family, counter, gauge
 from exporter.metrics.labels import Labeller
 from exporter.model import device_ids
@@ -25,6 +25,9 @@ _PER_GPU: dict[tuple[str, str, str], Callable[[GpuSnapshot], float | None]] = {
     ),
     ("nvml_driver_slow", "gauge", "1 while a reading of the GPU takes over --read-timeout."): (
         lambda gpu: gpu.slow or None
+    ),
+    ("nvml_gpu_power_limit_watts", "gauge", "The power limit in force."): (
+        lambda gpu: gpu.vitals.power_limit
     ),
     ("nvml_exporter_worker_restarts_total", "counter", "Times the GPU's worker was replaced."): (
         lambda gpu: gpu.restarts
@@ -110,6 +113,20 @@ def health_families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
         sxids.add(labeller.host, times, pci_bus_id=bus_id, sxid=str(code), severity=severity)
 
     yield from (health, actions, xids, latest, by_severity, sxids, errors)
+
+
+def pace_families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
+    throttled = counter(
+        "nvml_gpu_throttled_seconds_total", "Time with its clocks held down. power_cap is normal."
+    )
+    slowed = gauge("nvml_gpu_slow", "1 for each physical cause that a warning says slows it.")
+    for gpu in snapshot.every_gpu:
+        labels = labeller.gpu(gpu.identity)
+        for cause, seconds in gpu.throttled.items():
+            throttled.add(labels, round(seconds, 3), cause=cause)
+        for cause in sorted(slow.slowed_by(gpu.health)):
+            slowed.add(labels, 1, cause=cause)
+    yield from (throttled, slowed)
 
 
 def _misses_xids(gpu: GpuSnapshot) -> bool:

@@ -20,6 +20,7 @@ def families(plan: Plan, snapshot: Snapshot, options: SeriesOptions) -> Iterator
     yield from gpus.state_families(snapshot, options.labels)
     yield info.family(snapshot, options.labels)
     yield from gpus.health_families(snapshot, options.labels)
+    yield from gpus.pace_families(snapshot, options.labels)
     yield gpus.advice_family(snapshot, options.labels)
     if options.workloads:
         yield from workloads.families(snapshot, options.labels)

@@ -113,6 +113,14 @@ class Vitals:
     clock_reasons: int | None = _from("DEV_CLOCKS_EVENT_REASONS")
     recovery_action: int | None = _from("DEV_GPU_RECOVERY_ACTION")
 
+    sm_clock: int | None = _from("DEV_SM_CLOCK")
+    power_limit: int | None = _from("DEV_ENFORCED_POWER_LIMIT")
+    power_cap_ns: int | None = _from("DEV_POWER_VIOLATION")
+    thermal_ns: int | None = _from("DEV_THERMAL_VIOLATION")
+    software_thermal_ns: int | None = _from("DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN_NS")
+    hardware_thermal_ns: int | None = _from("DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN_NS")
+    power_brake_ns: int | None = _from("DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN_NS")
+
     uncorrectable_errors: int | None = _from("DEV_ECC_DBE_VOL_TOTAL")
     corrected_errors: int | None = _from("DEV_ECC_SBE_VOL_TOTAL")
     lifetime_uncorrectable_errors: int | None = _from("DEV_ECC_DBE_AGG_TOTAL")

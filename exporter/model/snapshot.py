@@ -74,6 +74,7 @@ class GpuSnapshot:
 
     reading: Reading | None = None  # the latest; None once it is withdrawn
     vitals: Vitals = NO_VITALS
+    throttled: Mapping[str, float] = field(default_factory=dict)  # seconds so far, by cause
     max_age: float = math.inf  # of each of its values
     expires: float = math.inf  # none is too old before this time, on the monotonic clock
 
@@ -113,6 +114,7 @@ class GpuSnapshot:
             self,
             reading=self.reading.without_older(now - self.max_age),
             vitals=NO_VITALS,
+            throttled={},
             health={check: verdict for check, verdict in self.health.items() if verdict.level},
         )
 
