@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from exporter.health.trend import HARDWARE_SLOWDOWN
 from exporter.model.readings import Vitals
 
 # The members of Vitals that count each cause, in nanoseconds. The three for heat overlap: nvml.h
@@ -81,7 +82,7 @@ class _Span(NamedTuple):
     thermal: float = 0.0
     power_brake: float = 0.0
     busy: float = 0.0
-    capped: float = 0.0  # of the busy ones
+    held: float = 0.0  # of the busy ones, those with a known cause for a low clock
     megacycles: float = 0.0  # of the SM clock, in the busy ones
 
     def plus(self, *others: "_Span") -> "_Span":
@@ -94,7 +95,7 @@ class Pace(NamedTuple):
     thermal: float = 0.0
     power_brake: float = 0.0
     clock: float | None = None  # the mean in MHz under load, if it was mostly under load
-    capped: float = 0.0  # the share of that load in which it was at its power limit
+    held: float = 0.0  # the share of that load with throttling of any cause, the power cap too
 
 
 class PaceWindow(NamedTuple):
@@ -115,38 +116,40 @@ class PaceWindow(NamedTuple):
         while _is_whole(spans[1:]):
             spans = spans[1:]
         limits = (*self.limits, v.power_limit)[-len(spans) :] if v.power_limit else ()
-        pace = _pace(spans) if _is_whole(spans) else Pace()
+        pace = _pace(spans, self.pace) if _is_whole(spans) else Pace()
         return PaceWindow(pace, spans, limits, _Span(), now, v.utilisation)
 
     def _since_last(self, v: Vitals, gains: Mapping[str, float], now: float) -> _Span:
         seconds = max(0.0, now - self.read_at)
         if v.utilisation == self.utilisation == 0:
             return _Span(seconds)  # there was no work to slow, and some cards count while idle
-        held = seconds, gains.get("thermal", 0.0), gains.get("power_brake", 0.0)
+        span = _Span(seconds, gains.get("thermal", 0.0), gains.get("power_brake", 0.0))
         if not v.sm_clock or min(v.utilisation or 0, self.utilisation or 0) < _BUSY_PERCENT:
-            return _Span(*held)
-        capped = seconds if _is_at_its_limit(v) else gains.get("power_cap", 0.0)
-        return _Span(*held, seconds, capped, v.sm_clock * seconds)
+            return span
+        held = seconds if _is_held_now(v) else max(gains.values(), default=0.0)
+        return span._replace(busy=seconds, held=held, megacycles=v.sm_clock * seconds)
 
 
-def _is_at_its_limit(v: Vitals) -> bool:
+def _is_held_now(v: Vitals) -> bool:
     is_near = (v.watts or 0) >= _NEAR_THE_LIMIT * (v.power_limit or math.inf)
-    return is_near or bool((v.clock_reasons or 0) & _POWER_CAP)
+    return is_near or bool((v.clock_reasons or 0) & (_POWER_CAP | HARDWARE_SLOWDOWN))
 
 
 def _is_whole(spans: tuple[_Span, ...]) -> bool:
     return len(spans) >= _WINDOW_SPANS and sum(span.seconds for span in spans) >= _WINDOW_SECONDS
 
 
-def _pace(spans: tuple[_Span, ...]) -> Pace:
+def _pace(spans: tuple[_Span, ...], before: Pace) -> Pace:
+    """Throttling that was no blip goes on counting until the window has none."""
     whole = _Span().plus(*spans)
 
     def share(cause: str) -> float:
-        held = [n for n, span in enumerate(spans) if getattr(span, cause)]
-        lasted = sum(span.seconds for span in spans[held[0] : held[-1]]) if held else 0.0
-        return min(1.0, getattr(whole, cause) / whole.seconds) if lasted >= _BLIP_SECONDS else 0.0
+        hit = [n for n, span in enumerate(spans) if getattr(span, cause)]
+        lasted = sum(span.seconds for span in spans[hit[0] : hit[-1]]) if hit else 0.0
+        is_blip = lasted < _BLIP_SECONDS and not getattr(before, cause)
+        return 0.0 if is_blip else min(1.0, getattr(whole, cause) / whole.seconds)
 
     pace = Pace(share("thermal"), share("power_brake"))
     if whole.busy < _MOSTLY * whole.seconds:
         return pace
-    return pace._replace(clock=whole.megacycles / whole.busy, capped=whole.capped / whole.busy)
+    return pace._replace(clock=whole.megacycles / whole.busy, held=whole.held / whole.busy)

@@ -57,7 +57,7 @@ def _causes(e: Evidence) -> Iterator[tuple[str, str]]:
         theirs = f"that of the GPUs like it is {usual.power_limit:.0f} W"
         yield "power_limit", f"its power limit is {limit:.0f} W, and {theirs}"
     # At the same power limit, a heavier job rightly gets a lower clock than a light one.
-    if pace.clock and pace.clock < _LOW_CLOCK * usual.clock and pace.capped < _THROTTLED:
+    if pace.clock and pace.clock < _LOW_CLOCK * usual.clock and pace.held < _THROTTLED:
         theirs = f"the GPUs like it run at {usual.clock:.0f} MHz"
         yield "low_clock", f"under load it runs at {pace.clock:.0f} MHz, and {theirs}"
 
