@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from exporter.doctor.outcome import Outcome, conclude
 from exporter.doctor.remote import Answered, NoAnswerError, no_answer
+from exporter.doctor.report import decisive
 from exporter.doctor.scontrol import SlurmNode
 
 PREFIX = "nvml-exporter: "
@@ -32,7 +33,7 @@ def health_of(answer: Answered | NoAnswerError) -> NodeHealth:
     """A return to service takes what `resume` takes: every GPU passes, and nothing is unknown."""
     if isinstance(answer, NoAnswerError):
         return NodeHealth(*conclude([no_answer(answer)], None))
-    findings = answer.findings
+    findings = decisive(answer.findings)
     doubts = (f"{f.gpu} has the warning {f.reason}" for f in findings if f.gpu and f.level)
     return NodeHealth(*conclude(findings, answer.unknown), next(doubts, ""))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import IntEnum
 
-from exporter.doctor.report import Finding
+from exporter.doctor.report import Finding, decisive
 from exporter.health.node import Unknown
 from exporter.model.gpus import DriverError
 from exporter.model.verdicts import Action, Level
@@ -35,7 +35,7 @@ def conclude(findings: Sequence[Finding], unknown: Unknown | None) -> tuple[Outc
         return Outcome.UNKNOWN, f"{_subject(finding)} {finding.reason}: {finding.message}"
     if unknown:
         return Outcome.UNKNOWN, f"{unknown.reason}: {unknown.message}"
-    warnings = sum(finding.level is not Level.PASS for finding in findings)
+    warnings = sum(finding.level is not Level.PASS for finding in decisive(findings))
     return Outcome.WELL, "No GPU has failed" + (f"; {warnings} warning(s)" if warnings else "")
 
 

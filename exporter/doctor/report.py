@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from exporter.fields.catalog.memory import sizes
-from exporter.health import journal
+from exporter.health import journal, slow
 from exporter.model.gpus import Identity
 from exporter.model.snapshot import GpuSnapshot, Snapshot
 from exporter.model.sources import MEMORY, PENDING
@@ -28,6 +28,11 @@ class Finding(NamedTuple):
     fix: str = ""
     action: Action = Action.NONE
     gpu: Identity | None = None
+
+
+def decisive(findings: Sequence[Finding]) -> list[Finding]:
+    """Return those that may bear on whether a node is in service. A slow GPU only informs."""
+    return [finding for finding in findings if finding.check != slow.CHECK]
 
 
 def worst(findings: Sequence[Finding]) -> Level:

@@ -50,7 +50,7 @@ def command(context: click.Context, state_dir: Path | None, timeout: float) -> N
         findings.append(Finding("resume", Level.FAIL, message, "timeout", "Run it again."))
     lines = report.table(findings, answered.snapshot.every_gpu, simulated=answered.simulated)
     click.echo("\n".join(map(logs.one_line, lines)))
-    context.exit(int(report.worst(findings)))
+    context.exit(int(report.worst(report.decisive(findings))))
 
 
 def _awaited(snapshot: Snapshot, taken: dict[int | str, int]) -> str | None:
