@@ -11,7 +11,6 @@ from exporter.model.sources import (
     ERROR,
     PENDING,
     UNSUPPORTED,
-    Call,
     FieldValue,
     Gpm,
     PerLink,
@@ -97,8 +96,6 @@ EXPECTED_LABELS = {
 def batched_answers():
     """For each field value and GPM metric that the H100 lacks. The bindings must know the name."""
     for source in (field.source for field in FIELDS):
-        if isinstance(source, Call) and source.function == "RenumberedValue":
-            source = FieldValue(*source.args)
         if isinstance(source, FieldValue | Gpm) and source.name not in H100:
             yield source.name, 1.0 if isinstance(source, Gpm) else 1
 

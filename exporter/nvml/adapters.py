@@ -8,7 +8,6 @@ import contextlib
 import ctypes
 import math
 import os
-import re
 import time
 from collections.abc import Callable
 from functools import cache
@@ -21,7 +20,6 @@ from exporter.nvml import abi, bindings, processes
 from exporter.nvml.calls import Adapter, Handle, attempt, entry_failure, first_available
 
 FLASH_REREAD_SECONDS = 3600.0
-_RENUMBERED_IN = (580, 82)
 _ARCHITECTURES = {
     2: "Kepler", 3: "Maxwell", 4: "Pascal", 5: "Volta", 6: "Turing",
     7: "Ampere", 8: "Ada", 9: "Hopper", 10: "Blackwell", 13: "Rubin",
@@ -136,19 +134,6 @@ def _number(code: int, value_type: int, value: Any) -> Answer:
     return getattr(value, member) if member else ERROR
 
 
-@cache
-def _driver_version() -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", bindings.nvmlSystemGetDriverVersion())))
-
-
-def _renumbered_value(handle: Any, field_id: int) -> Answer:
-    """A field value whose id an earlier driver would take for another field's."""
-    if _driver_version() < _RENUMBERED_IN:
-        return UNSUPPORTED
-    [entry] = bindings.nvmlDeviceGetFieldValues(handle, [field_id])
-    return _number(entry.nvmlReturn, entry.valueType, entry.value)
-
-
 def _port_counter(handle: Any, link: int, counter_id: int) -> Answer:
     port = bindings.c_nvmlPRMCounterInput_v1_t(link + 1)  # ports count from 1
     counter = bindings.c_nvmlPRMCounter_v1_t(counter_id, port)
@@ -189,7 +174,6 @@ ADAPTERS: dict[str, Adapter] = {
     "Processes": processes.processes,
     "ProcessUse": processes.ProcessUse(),
     "BusiestSample": processes.busiest_sample,
-    "RenumberedValue": _renumbered_value,
     "SramEccErrorStatus": _filling(
         bindings.nvmlDeviceGetSramEccErrorStatus, bindings.c_nvmlEccSramErrorStatus_v1_t
     ),

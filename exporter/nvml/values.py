@@ -1,13 +1,27 @@
 """Field values: many readings in one call, and rates from the cumulative ones."""
 
+import re
 import time
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
-from exporter.model.sources import ERROR, NO_BINDING, PENDING, Answer, Failure, FieldValue, Rate
+from exporter.model.sources import (
+    ERROR,
+    NO_BINDING,
+    PENDING,
+    UNSUPPORTED,
+    Answer,
+    Failure,
+    FieldValue,
+    Rate,
+)
 from exporter.nvml import abi, bindings
 from exporter.nvml.calls import Handle, attempt, entry_failure
 
+# A driver before this one would take the ids of these fields for those of others.
+_RENUMBERED_IN = (580, 82)
+_RENUMBERED = re.compile(r"FI_PWR_SMOOTHING_|FI_DEV_CLOCKS_EVENT_REASON_\w+_SLOWDOWN")
 _NO_COUNT = 0xFFFFFFFFFFFFFFFF
 _CLOCK_STEP = 0.25  # seconds; less could be a pause between reading the two clocks
 
@@ -24,10 +38,12 @@ def read_values(handle: Handle, wanted: Iterable[FieldValue]) -> dict[FieldValue
     batches: dict[bool, list[FieldValue]] = {}
     samples: dict[FieldValue, Sample] = {}
     for source in dict.fromkeys(wanted):
-        if abi.is_defined(source.name):
-            batches.setdefault("NVLINK" in source.name, []).append(source)
-        else:
+        if not abi.is_defined(source.name):
             samples[source] = Sample(NO_BINDING)
+        elif _RENUMBERED.match(source.name) and (refusal := _why_not_renumbered()):
+            samples[source] = Sample(refusal)
+        else:
+            batches.setdefault("NVLINK" in source.name, []).append(source)
 
     for batch in batches.values():
         ids = [(abi.constant(source.name), source.scope) for source in batch]
@@ -37,6 +53,18 @@ def read_values(handle: Handle, wanted: Iterable[FieldValue]) -> dict[FieldValue
         else:
             samples.update(zip(batch, map(sample_of, entries), strict=True))
     return samples
+
+
+def _why_not_renumbered() -> Failure | None:
+    version = attempt(_driver_version)
+    if isinstance(version, Failure):
+        return version
+    return UNSUPPORTED if version < _RENUMBERED_IN else None
+
+
+@cache
+def _driver_version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", bindings.nvmlSystemGetDriverVersion())))
 
 
 def sample_of(entry: Any) -> Sample:

@@ -76,7 +76,7 @@ FIELDS = (
     ),
     *chain.from_iterable(
         _held_back(f"DEV_CLOCKS_EVENT_REASON_{reason}_SLOWDOWN_NS", successor,
-                   call("RenumberedValue", f"FI_DEV_CLOCKS_EVENT_REASON_{reason}_SLOWDOWN"),
+                   FieldValue(f"FI_DEV_CLOCKS_EVENT_REASON_{reason}_SLOWDOWN"),
                    f"slowed by {cause} (from driver 580.82)")
         for reason, successor, cause in (
             ("SW_THERM", "SW_THERMAL", "the driver because of heat"),

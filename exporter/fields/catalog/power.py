@@ -36,7 +36,7 @@ def _limit(spellings: str, source: Call, text: str, pick: int | None = None) -> 
 
 def _smoothing(setting: str, text: str, alias: str = "") -> Field:
     spellings = " ".join(f"DEV_PWR_SMOOTHING_{name}" for name in (setting, alias) if name)
-    source = call("RenumberedValue", f"FI_PWR_SMOOTHING_{setting}")
+    source = FieldValue(f"FI_PWR_SMOOTHING_{setting}")
     return Field(spellings, source, f"Power smoothing (from driver 580.82): {text}.")
 
 
