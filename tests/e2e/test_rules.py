@@ -9,10 +9,13 @@ import yaml
 
 from exporter.simulator.node import made_up_uuid
 from tests.e2e.conftest import SERVERS
-from tests.e2e.rule_cases import CASES, TOTALS_OF_SHARED_NODE, shared_node
+from tests.e2e.rule_cases import CASES as FAULT_CASES
+from tests.e2e.rule_cases import TOTALS_OF_SHARED_NODE, shared_node
+from tests.e2e.slow_cases import SLOW_CASES
 from tests.harness import ROOT, Node, wait_for
 from tests.kubelet import pod
 
+CASES = [*FAULT_CASES, *SLOW_CASES]
 RULES = ROOT / "helm/nvml-exporter/files/rules.yml"
 EVERY_RULE = [
     rule for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]
@@ -80,7 +83,7 @@ def expectations(case):
 def run_cases(directory, cases, *annotations):
     """The rules keep only these annotations. promtool expands each at every evaluation."""
     document = yaml.safe_load(RULES.read_text())
-    for rule in document["groups"][0]["rules"]:
+    for rule in (rule for group in document["groups"] for rule in group["rules"]):
         if "alert" in rule:
             rule["annotations"] = {name: rule["annotations"][name] for name in annotations}
     (rules := directory / "rules.yml").write_text(json.dumps(document))
@@ -155,6 +158,7 @@ def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
     sick.change_gpu(6, answers={"FI_DEV_REMAPPED_FAILURE": 1})
     sick.change_gpu(2, answers={"FI_DEV_REMAPPED_PENDING": 1})
     sick.change_gpu(3, load=0.0)
+    sick.change_gpu(4, answers={"EnforcedPowerLimit": 400_000})
     sick.suffer({"kind": "passthrough", "gpu": 5})
     idle = made_up_uuid("00000000:1D:00.0")
     kubelet.offered, kubelet.pods = {"nvidia.com/gpu": [idle]}, [pod("notebook", idle)]
@@ -202,6 +206,7 @@ def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
         "NvmlGpuHeldIdle": "notebook has held",
         "NvmlGpuNeedsAction": "running work is safe. 1. Drain the node when that suits its jobs.",
         "NvmlHostEngineDown": "engine on engineless cannot be used",
+        "NvmlGpuSlow": "GPU 4 on sick is slow (power_limit). Its power limit is lower",
         "NvmlKubeletOffersFewerGpus": "cannot have 1 healthy",
         "NvmlNodeNeedsReboot": "flagged needs a reboot",
         "NvmlOwnerMappingDown": "The source kubelet does not answer.",

@@ -642,3 +642,121 @@ groups:
             rate(nvml_workload_energy_joules_total{scheduler=~"kubernetes|nomad"}[5m]),
             "namespace", "$1", "exported_namespace", "(.+)"
           ))
+
+  # GPUs that something physical slows. docs/jobs.md gives the thresholds.
+  - name: nvml-exporter.slow
+    rules:
+      # One series for each GPU and each job that is on it now, under the job's own namespace.
+      - record: job_gpu:nvml_held
+        expr: |
+          group without (
+            workload, pod, exported_pod, container, exported_container, user, task,
+            exported_namespace, GPU_I_ID, GPU_I_PROFILE
+          ) (label_replace(
+            nvml_workload_job_info
+            and on (instance, gpu, workload, namespace, exported_namespace) nvml_workload_info,
+            "namespace", "$1", "exported_namespace", "(.+)"
+          ))
+
+      - record: job_gpu:nvml_busy_clock_mhz
+        expr: |
+          job_gpu:nvml_held * on (instance, gpu) group_left ()
+            max by (instance, gpu) (DCGM_FI_DEV_SM_CLOCK or DCGM_FI_DEV_SM_CLOCK_HERTZ / 1e6)
+          and on (instance, gpu) (DCGM_FI_DEV_GPU_UTIL >= 90 or DCGM_FI_DEV_GPU_UTIL_RATIO >= 0.9)
+
+      # A median of at least three, so that a GPU which is waking does not count.
+      - record: job_gpu:nvml_busy_clock_mhz:median5m
+        expr: |
+          quantile_over_time(0.5, job_gpu:nvml_busy_clock_mhz[5m])
+          and count_over_time(job_gpu:nvml_busy_clock_mhz[5m]) >= 3
+          and job_gpu:nvml_held
+
+      # What is usual is a little above the median, so that one of a job's two nodes may be slow.
+      - record: job_model:nvml_busy_clock_mhz:usual
+        expr: |
+          quantile by (scheduler, namespace, job_kind, job_name, modelName)
+            (0.6, job_gpu:nvml_busy_clock_mhz:median5m)
+          and count by (scheduler, namespace, job_kind, job_name, modelName)
+            (job_gpu:nvml_busy_clock_mhz:median5m) >= 4
+
+      - record: job_gpu:nvml_busy_power_limit_watts
+        expr: |
+          (job_gpu:nvml_held and job_gpu:nvml_busy_clock_mhz:median5m)
+          * on (instance, gpu) group_left () max by (instance, gpu) (nvml_gpu_power_limit_watts)
+          and on (scheduler, namespace, job_kind, job_name, modelName)
+            job_model:nvml_busy_clock_mhz:usual
+
+      - record: job_gpu:nvml_busy_power_capped:rate5m
+        expr: |
+          (job_gpu:nvml_held and job_gpu:nvml_busy_clock_mhz:median5m)
+          * on (instance, gpu) group_left ()
+            max by (instance, gpu) (rate(nvml_gpu_throttled_seconds_total{cause="power_cap"}[5m]))
+
+      # Each GPU gets the first of these causes that holds:
+      #   1. What its exporter says, with a cause of a low clock before a narrow link.
+      #   2. Heat or the power brake, in bursts too far apart for the exporter's window.
+      #   3. A lower power limit than the job's other GPUs have.
+      #   4. A lower clock, with no heat or brake to explain it. At the power cap that is normal for
+      #      a rank with more work, so there it must be much lower, and the others capped too.
+      - record: job_gpu:nvml_slow
+        expr: |
+          (
+            job_gpu:nvml_held * on (instance, gpu) group_left (cause)
+              topk by (instance, gpu) (1, 2 * nvml_gpu_slow{cause!~"pcie_.+"} or nvml_gpu_slow)
+            or ignoring (cause) (
+              (job_gpu:nvml_held and job_gpu:nvml_busy_clock_mhz:median5m)
+              * on (instance, gpu) group_left (cause) topk by (instance, gpu)
+                (1, rate(nvml_gpu_throttled_seconds_total{cause!="power_cap"}[5m]) > 0.05)
+            )
+            or ignoring (cause) label_replace(
+              job_gpu:nvml_busy_power_limit_watts
+              < on (scheduler, namespace, job_kind, job_name, modelName) group_left ()
+                0.9 * quantile by (scheduler, namespace, job_kind, job_name, modelName)
+                  (0.6, job_gpu:nvml_busy_power_limit_watts),
+              "cause", "power_limit", "", ""
+            )
+            or ignoring (cause) label_replace(
+              job_gpu:nvml_busy_clock_mhz:median5m
+              < on (scheduler, namespace, job_kind, job_name, modelName) group_left ()
+                0.85 * job_model:nvml_busy_clock_mhz:usual
+              and job_gpu:nvml_busy_power_capped:rate5m < 0.05
+              or job_gpu:nvml_busy_clock_mhz:median5m
+              < on (scheduler, namespace, job_kind, job_name, modelName) group_left ()
+                0.75 * job_model:nvml_busy_clock_mhz:usual
+              and on (scheduler, namespace, job_kind, job_name, modelName)
+                quantile by (scheduler, namespace, job_kind, job_name, modelName)
+                  (0.5, job_gpu:nvml_busy_power_capped:rate5m) > 0.5,
+              "cause", "low_clock", "", ""
+            )
+            unless on (instance, gpu) rate(nvml_gpu_throttled_seconds_total{cause!="power_cap"}[5m]) > 0
+          ) > bool 0
+
+      # The job is no label, since one GPU may slow one short job after another. A cause that has
+      # an action is left to NvmlGpuNeedsAction.
+      - alert: NvmlGpuSlow
+        expr: |
+          group without (UUID, uuid, pci_bus_id, device, modelName) (nvml_gpu_up == 1)
+          * on (instance, gpu) group_left (cause) topk by (instance, gpu) (
+            1,
+            (
+              2 * group by (instance, gpu, cause) (last_over_time(job_gpu:nvml_slow[2m]))
+              or group by (instance, gpu, cause) (last_over_time(nvml_gpu_slow[2m]))
+            )
+            unless on (instance, gpu, cause)
+              label_replace(last_over_time(nvml_gpu_action[2m]), "cause", "$1", "reason", "(.+)")
+          )
+        for: 10m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: GPU {{ $labels.gpu }} on {{ or $labels.hostname $labels.Hostname $labels.instance }} is slow ({{ $labels.cause }})
+          description: >-
+            {{- if eq $labels.cause "thermal" }}Heat holds its clocks down. Check its cooling.
+            {{- else if eq $labels.cause "power_brake" }}The power supply holds its clocks down. Check the node's power.
+            {{- else if eq $labels.cause "power_limit" }}Its power limit is lower than that of the GPUs like it.
+            {{- else if eq $labels.cause "low_clock" }}Under load its clock is lower than that of the GPUs like it.
+            {{- else }}Its PCIe link is narrower or slower than that of the GPUs like it.{{ end }}
+            {{- range printf "group by (job_kind, job_name) (job_gpu:nvml_held{instance=%q,gpu=%q})" $labels.instance $labels.gpu | query | sortByLabel "job_name" }}
+            It is running {{ .Labels.job_kind }} {{ .Labels.job_name }}.{{ end }}
+          runbook_url: docs/runbook.md#nvmlgpuslow
