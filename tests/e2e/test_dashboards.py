@@ -25,6 +25,8 @@ def mixed(start, tmp_path, kubelet):
     mig = [{"instance": n, "slices": 1, "memory_mib": 9984, "used_mib": 100 * n} for n in (2, 9)]
     node.change_gpu(1, mig=mig)
     node.change_gpu(2, load=0.0, held_by=[SLURM])
+    node.change_gpu(2, answers={"EnforcedPowerLimit": 400_000})
+    node.change_gpu(1, answers={"VbiosVersion": "96.00.74.00.01"})
     node.change_gpu(4, card="t4")
     shared = made_up_uuid("00000000:1A:00.0")
     kubelet.pods = [
@@ -132,6 +134,12 @@ def test_every_query_has_data_and_counts_each_gpu_once(
     }
     assert shown("fleet", "GPUs that are unwatched", "node").keys() == {"starved"}
     assert "unwatched" not in shown("fleet", "GPUs that are down", "state")
+    assert shown("fleet", "GPUs that are slowed", "gpu", "cause").keys() == {"2 power_limit"}
+    assert shown("fleet", "Odd ones out", "gpu", "setting", "has").keys() == {
+        "1 VBIOS 96.00.74.00.01",
+        "2 power limit (W) 400",
+        "4 driver 590.48.01",  # The T4s of the other nodes have another.
+    }
     assert shown("fleet", "GPUs unwatched") == {"": 2}
     for title in ("GPUs needing action", "Drivers down", "Exporters down"):
         assert shown("fleet", title) == {"": 1}

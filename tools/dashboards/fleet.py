@@ -3,6 +3,7 @@
 from tools.dashboards.panels import Board, Column, Panel, board, graph, listing, number
 from tools.dashboards.promql import (
     GPU,
+    HOST,
     by_node,
     each_gpu,
     each_gpu_summed,
@@ -121,7 +122,39 @@ def _lists() -> list[Panel]:
             Column(UNWATCHED),
             "None",
         ).span(24),
+        first(
+            "GPUs that are slowed",
+            "Their exporters have found a physical cause.",
+            "gpu pci_bus_id cause",
+            Column("nvml_gpu_slow"),
+            "None",
+        ),
+        first(
+            "Odd ones out",
+            "GPUs whose driver, VBIOS or power limit is not the commonest among their model.",
+            "gpu modelName setting has",
+            Column(_odd_ones()),
+            "None",
+        ),
     ]
+
+
+def _odd_ones() -> str:
+    """Select each GPU's settings that fewer GPUs of its model have than have another."""
+    limit = f'count_values by ({HOST}, gpu, modelName) ("has", nvml_gpu_power_limit_watts)'
+    settings = {
+        "driver": relabel('nvml_gpu_info{driver_version!=""}', "has", "driver_version"),
+        "VBIOS": relabel('nvml_gpu_info{vbios!=""}', "has", "vbios"),
+        "power limit (W)": limit,
+    }
+
+    def odd(setting: str, gpus: str) -> str:
+        counts = f"count by (modelName, has) ({gpus})"
+        rare = f"{counts} < on (modelName) group_left () max by (modelName) ({counts})"
+        found = f"{gpus} and on (modelName, has) ({rare})"
+        return f'label_replace({found}, "setting", "{setting}", "", "")'
+
+    return " or ".join(odd(*each) for each in settings.items())
 
 
 def _totals() -> list[Panel]:

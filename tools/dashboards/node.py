@@ -54,7 +54,7 @@ def build() -> Board:
     rows: dict[str, list[Panel]] = {
         "Health": _health(),
         "Load": [_holders(), *(_by_instance(*row) for row in LOAD)],
-        "Hardware": [_by_gpu(*row) for row in HARDWARE],
+        "Hardware": [*(_by_gpu(*row) for row in HARDWARE), *_throttling()],
         "The exporter": _exporter(),
     }
     return board("node", "GPUs / Node", "3h", variables, rows)
@@ -123,6 +123,20 @@ def _holders() -> Panel:
 
 def _by_gpu(title: str, field: str, unit: str, about: str) -> Panel:
     return graph(title, about, unit, {"GPU {{gpu}}": _labels("gpu", reading(field, GPUS))})
+
+
+def _throttling() -> list[Panel]:
+    def share(title: str, about: str, causes: str) -> Panel:
+        counter = f"nvml_gpu_throttled_seconds_total{GPUS.removesuffix('}')}, {causes}}}"
+        series = _labels("gpu cause", f"rate({counter}[$__rate_interval])")
+        return graph(title, about, "percentunit", {"GPU {{gpu}} {{cause}}": series})
+
+    limit = _labels("gpu", f"nvml_gpu_power_limit_watts{GPUS}")
+    return [
+        share("Time throttled", "By heat or the power brake.", 'cause!="power_cap"'),
+        share("Time at the power cap", "Normal under a heavy load.", 'cause="power_cap"'),
+        graph("Power limit", "The one in force.", "watt", {"GPU {{gpu}}": limit}),
+    ]
 
 
 def _by_instance(title: str, field: str, unit: str, about: str) -> Panel:
