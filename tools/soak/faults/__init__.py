@@ -88,6 +88,7 @@ KINDS = {
     "slow_senders": FaultKind(clients.slow_senders, Resource.PORT),
     "slow_readers": FaultKind(clients.slow_readers, Resource.PORT),
     "half_open": FaultKind(clients.half_open, Resource.PORT),
+    "lower_power_limit": FaultKind(gpu.lower_power_limit, Resource.DRIVER),
     "release": FaultKind(driver.release, Resource.DRIVER),
     "kill_while_starting": FaultKind(driver.kill_while_starting, Resource.DRIVER),
     "leave_the_bus": FaultKind(driver.leave_the_bus, Resource.DRIVER),

@@ -38,6 +38,14 @@ def hang_without_witnesses(testbed: Testbed, gpu: int, _: random.Random) -> None
                 testbed.tree.require(worker_name(other)).kill()
 
 
+def lower_power_limit(testbed: Testbed, gpu: int, _: random.Random) -> None:
+    """The GPU must be called slow, with no action and no gap in its values, and then pass again."""
+    testbed.await_value(0, "nvml_gpu_health", gpu=gpu, check="slow")
+    with testbed.injecting("answers", gpu=gpu, answers={"EnforcedPowerLimit": 400_000}):
+        testbed.await_value(1, "nvml_gpu_slow", gpu=gpu, cause="power_limit")
+    testbed.await_value(0, "nvml_gpu_health", gpu=gpu, check="slow")
+
+
 def change_mig(testbed: Testbed, gpu: int, rng: random.Random) -> None:
     with testbed.allowing(Excuse.GAP, gpu):
         for _ in range(rng.randint(1, 3)):
