@@ -208,6 +208,9 @@ nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *power) ON_GP
 nvmlReturn_t nvmlDeviceGetPowerManagementLimit(nvmlDevice_t device, unsigned *limit) ON_GPU(
     *limit = 400000)
 
+nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned *limit) ON_GPU(
+    *limit = 400000)
+
 nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t device, nvmlPcieUtilCounter_t way,
                                          unsigned *rate) ON_GPU(*rate = 20480 + way)
 
@@ -265,6 +268,13 @@ static void field_value(nvmlFieldValue_t *field) {
     case NVML_FI_DEV_REMAPPED_COR: field->value.ullVal = 2; break;
     case NVML_FI_DEV_REMAPPED_UNC: field->value.ullVal = 1; break;
     case NVML_FI_DEV_REMAPPED_FAILURE: field->value.ullVal = 0; break;
+    case NVML_FI_DEV_PERF_POLICY_POWER: /* a quarter of the time, in nanoseconds */
+        field->value.ullVal = field->timestamp * 250;
+        break;
+    case NVML_FI_DEV_PERF_POLICY_THERMAL:
+    case NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN:
+    case NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN:
+    case NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN: field->value.ullVal = 0; break;
     case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX:
     case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX: /* 1,250,250 KiB a second, over all links */
         field->value.ullVal = field->timestamp + field->timestamp / 4 + field->timestamp / 4000;

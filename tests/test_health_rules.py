@@ -17,6 +17,7 @@ BUS = "00000000:1A:00.0"
 WELL = {
     "energy": 10**9,
     "pstate": 0,
+    "sm_clock": 1980,
     "clock_reasons": 0,
     "recovery_action": 0,
     "uncorrectable_errors": 0,
