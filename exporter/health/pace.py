@@ -103,7 +103,7 @@ class PaceWindow(NamedTuple):
 
     pace: Pace = Pace()
     spans: tuple[_Span, ...] = ()
-    limits: tuple[float, ...] = ()  # the power limit at the end of each
+    limits: tuple[float, ...] = ()  # the power limit at the end of the last few
     filling: _Span = _Span()
     read_at: float = math.inf
     utilisation: int | None = None  # at that time
@@ -115,7 +115,7 @@ class PaceWindow(NamedTuple):
         spans = (*self.spans, filling)
         while _is_whole(spans[1:]):
             spans = spans[1:]
-        limits = (*self.limits, v.power_limit)[-len(spans) :] if v.power_limit else ()
+        limits = (*self.limits, v.power_limit)[-_WINDOW_SPANS:] if v.power_limit else ()
         pace = _pace(spans, self.pace) if _is_whole(spans) else Pace()
         return PaceWindow(pace, spans, limits, _Span(), now, v.utilisation)
 
