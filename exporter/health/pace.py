@@ -75,7 +75,7 @@ class Throttling(NamedTuple):
         }
 
 
-class _Span(NamedTuple):
+class _PaceSpan(NamedTuple):
     """Sums over the time between a few readings. Each is in seconds, but for `megacycles`."""
 
     seconds: float = 0.0
@@ -85,11 +85,11 @@ class _Span(NamedTuple):
     held: float = 0.0  # of the busy ones, those with a known cause for a low clock
     megacycles: float = 0.0  # of the SM clock, in the busy ones
 
-    def plus(self, *others: "_Span") -> "_Span":
-        return _Span(*map(sum, zip(self, *others, strict=True)))
+    def plus(self, *others: "_PaceSpan") -> "_PaceSpan":
+        return _PaceSpan(*map(sum, zip(self, *others, strict=True)))
 
 
-class Pace(NamedTuple):
+class GpuPace(NamedTuple):
     """What a whole window shows. Shares are from 0 to 1."""
 
     thermal: float = 0.0
@@ -101,10 +101,10 @@ class Pace(NamedTuple):
 class PaceWindow(NamedTuple):
     """The recent spans of one GPU, and the pace that they show."""
 
-    pace: Pace = Pace()
-    spans: tuple[_Span, ...] = ()
+    pace: GpuPace = GpuPace()
+    spans: tuple[_PaceSpan, ...] = ()
     limits: tuple[float, ...] = ()  # the power limit at the end of the last few
-    filling: _Span = _Span()
+    filling: _PaceSpan = _PaceSpan()
     read_at: float = math.inf
     utilisation: int | None = None  # at that time
 
@@ -116,14 +116,14 @@ class PaceWindow(NamedTuple):
         while _is_whole(spans[1:]):
             spans = spans[1:]
         limits = (*self.limits, v.power_limit)[-_WINDOW_SPANS:] if v.power_limit else ()
-        pace = _pace(spans, self.pace) if _is_whole(spans) else Pace()
-        return PaceWindow(pace, spans, limits, _Span(), now, v.utilisation)
+        pace = _pace(spans, self.pace) if _is_whole(spans) else GpuPace()
+        return PaceWindow(pace, spans, limits, _PaceSpan(), now, v.utilisation)
 
-    def _since_last(self, v: Vitals, gains: Mapping[str, float], now: float) -> _Span:
+    def _since_last(self, v: Vitals, gains: Mapping[str, float], now: float) -> _PaceSpan:
         seconds = max(0.0, now - self.read_at)
         if v.utilisation == self.utilisation == 0:
-            return _Span(seconds)  # there was no work to slow, and some cards count while idle
-        span = _Span(seconds, gains.get("thermal", 0.0), gains.get("power_brake", 0.0))
+            return _PaceSpan(seconds)  # there was no work to slow, and some cards count while idle
+        span = _PaceSpan(seconds, gains.get("thermal", 0.0), gains.get("power_brake", 0.0))
         if not v.sm_clock or min(v.utilisation or 0, self.utilisation or 0) < _BUSY_PERCENT:
             return span
         held = seconds if _is_held_now(v) else max(gains.values(), default=0.0)
@@ -135,13 +135,13 @@ def _is_held_now(v: Vitals) -> bool:
     return is_near or bool((v.clock_reasons or 0) & (_POWER_CAP | HARDWARE_SLOWDOWN))
 
 
-def _is_whole(spans: tuple[_Span, ...]) -> bool:
+def _is_whole(spans: tuple[_PaceSpan, ...]) -> bool:
     return len(spans) >= _WINDOW_SPANS and sum(span.seconds for span in spans) >= _WINDOW_SECONDS
 
 
-def _pace(spans: tuple[_Span, ...], before: Pace) -> Pace:
+def _pace(spans: tuple[_PaceSpan, ...], before: GpuPace) -> GpuPace:
     """Throttling that was no blip goes on counting until the window has none."""
-    whole = _Span().plus(*spans)
+    whole = _PaceSpan().plus(*spans)
 
     def share(cause: str) -> float:
         hit = [n for n, span in enumerate(spans) if getattr(span, cause)]
@@ -149,7 +149,7 @@ def _pace(spans: tuple[_Span, ...], before: Pace) -> Pace:
         is_blip = lasted < _BLIP_SECONDS and not getattr(before, cause)
         return 0.0 if is_blip else min(1.0, getattr(whole, cause) / whole.seconds)
 
-    pace = Pace(share("thermal"), share("power_brake"))
+    pace = GpuPace(share("thermal"), share("power_brake"))
     if whole.busy < _MOSTLY * whole.seconds:
         return pace
     return pace._replace(clock=whole.megacycles / whole.busy, held=whole.held / whole.busy)
