@@ -13,7 +13,7 @@ from exporter.model.workloads import (
     Spell,
     Workload,
 )
-from exporter.workloads.progress import WorkRecord, Work
+from exporter.workloads.progress import Work, WorkRecord
 
 LINGER_SECONDS = 300.0  # so that the last increase of a finished workload is scraped
 
