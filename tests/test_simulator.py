@@ -92,5 +92,5 @@ def test_the_real_h200s_recording_agrees_with_what_nvidia_smi_showed(start):
         "FB_RESERVED": (616, 1),
     }.items():
         assert page.value(f"DCGM_FI_DEV_{field}") == pytest.approx(shown, abs=tolerance), field
-    assert [value for _, value in page.select("nvml_gpu_health")] == [0] * 12
+    assert [value for _, value in page.select("nvml_gpu_health")] == [0] * 13
     assert page.unavailable(0) == {"DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL": "not_supported"}
