@@ -253,6 +253,20 @@ nvmlReturn_t nvmlDeviceGetPcieReplayCounter(nvmlDevice_t device, unsigned *count
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) ON_GPU(
     memory->total = 81920 * MIB; memory->used = 10500 * MIB; memory->free = 71420 * MIB)
 
+nvmlReturn_t nvmlDeviceValidateInforom(nvmlDevice_t device) ON_GPU()
+
+nvmlReturn_t nvmlDeviceGetTemperatureThreshold(nvmlDevice_t device, nvmlTemperatureThresholds_t kind,
+                                               unsigned *degrees) ON_GPU(
+    *degrees = kind == NVML_TEMPERATURE_THRESHOLD_SLOWDOWN ? 192 : 187) /* GPU N is at 50 + N */
+
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned *lanes) ON_GPU(*lanes = 16)
+
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned *lanes) ON_GPU(*lanes = 16)
+
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t device, unsigned *at) ON_GPU(*at = 5)
+
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t device, unsigned *at) ON_GPU(*at = 5)
+
 static void field_value(nvmlFieldValue_t *field) {
     field->timestamp = microseconds();
     field->nvmlReturn = NVML_SUCCESS;
@@ -271,6 +285,38 @@ static void field_value(nvmlFieldValue_t *field) {
     case NVML_FI_DEV_PERF_POLICY_POWER: /* a quarter of the time, in nanoseconds */
         field->value.ullVal = field->timestamp * 250;
         break;
+    case NVML_FI_DEV_NVLINK_LINK_COUNT: field->value.ullVal = 18; break;
+    case NVML_FI_DEV_NVLINK_GET_STATE: field->value.ullVal = NVML_NVLINK_STATE_ACTIVE; break;
+    case NVML_FI_DEV_TEMPERATURE_SLOWDOWN_TLIMIT:
+        field->valueType = NVML_VALUE_TYPE_SIGNED_INT;
+        field->value.siVal = -2;
+        break;
+    /* No real card has all of these, so a benchmark makes more calls than one would. */
+    case NVML_FI_DEV_GET_GPU_RECOVERY_ACTION:
+    case NVML_FI_DEV_ECC_DBE_VOL_TOTAL:
+    case NVML_FI_DEV_ECC_SBE_VOL_TOTAL:
+    case NVML_FI_DEV_ECC_DBE_AGG_TOTAL:
+    case NVML_FI_DEV_ECC_SBE_AGG_TOTAL:
+    case NVML_FI_DEV_REMAPPED_PENDING:
+    case NVML_FI_DEV_RETIRED_SBE:
+    case NVML_FI_DEV_RETIRED_DBE:
+    case NVML_FI_DEV_RETIRED_PENDING:
+    case NVML_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL:
+    case NVML_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL:
+    case NVML_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL:
+    case NVML_FI_DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL:
+    case NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS:
+    case NVML_FI_DEV_NVLINK_COUNT_EFFECTIVE_ERRORS:
+    case NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS:
+    case NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS:
+    case NVML_FI_DEV_NVLINK_COUNT_RCV_REMOTE_ERRORS:
+    case NVML_FI_DEV_NVLINK_COUNT_RCV_GENERAL_ERRORS:
+    case NVML_FI_DEV_NVLINK_COUNT_LOCAL_LINK_INTEGRITY_ERRORS:
+    case NVML_FI_DEV_NVLINK_COUNT_MALFORMED_PACKET_ERRORS:
+    case NVML_FI_DEV_NVLINK_COUNT_BUFFER_OVERRUN_ERRORS:
+    case NVML_FI_DEV_NVLINK_COUNT_XMIT_DISCARDS:
+    case NVML_FI_DEV_NVLINK_COUNT_SYMBOL_BER:
+    case NVML_FI_DEV_NVLINK_COUNT_EFFECTIVE_BER:
     case NVML_FI_DEV_PERF_POLICY_THERMAL:
     case NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN:
     case NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN:
@@ -315,6 +361,26 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *me
     if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     memory->total = 81920 * MIB; memory->reserved = 500 * MIB;
     memory->used = 10000 * MIB; memory->free = 71420 * MIB)
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *reasons)
+    ON_GPU(*reasons = nvmlClocksEventReasonSwPowerCap)
+
+nvmlReturn_t nvmlDeviceGetMarginTemperature(nvmlDevice_t device, nvmlMarginTemperature_t *margin) ON_GPU(
+    if (margin->version != nvmlMarginTemperature_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    margin->marginTemperature = 37)
+
+nvmlReturn_t nvmlDeviceGetUnrepairableMemoryFlag_v1(nvmlDevice_t device,
+                                                    nvmlUnrepairableMemoryStatus_v1_t *status) ON_GPU(
+    status->bUnrepairableMemory = 0)
+
+nvmlReturn_t nvmlDeviceGetSramEccErrorStatus(nvmlDevice_t device, nvmlEccSramErrorStatus_t *status) ON_GPU(
+    if (status->version != nvmlEccSramErrorStatus_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    *status = (nvmlEccSramErrorStatus_t){.version = status->version})
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *fabric) ON_GPU(
+    if (fabric->version != nvmlGpuFabricInfo_v3) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    fabric->state = NVML_GPU_FABRIC_STATE_COMPLETED;
+    fabric->healthSummary = NVML_GPU_FABRIC_HEALTH_SUMMARY_HEALTHY)
 
 nvmlReturn_t nvmlDeviceGetGridLicensableFeatures_v4(nvmlDevice_t device,
                                                     nvmlGridLicensableFeatures_t *licence) ON_GPU(

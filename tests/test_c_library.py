@@ -10,6 +10,7 @@ from collections import Counter
 
 import pytest
 
+from exporter.health.checks import CHECKS
 from exporter.host.machine import PciBus
 from exporter.model.gpus import PciGpu
 from tests.harness import ROOT, alive, run, wait_for
@@ -165,19 +166,26 @@ def test_a_reading_makes_each_call_once_and_the_unsupported_ones_rarely(start, c
     exporter.process.wait(5)
 
     calls = Counter(function for _, _, function in c_library.calls())
-    calls["nvmlDeviceGetFieldValues"] -= 1  # the link count, which is unsupported
     readings = calls["nvmlDeviceGetTemperature"]
     assert readings > 5
     for function, each in {
         "nvmlDeviceGetMemoryInfo_v2": 1,  # for three fields
         "nvmlDeviceGetUtilizationRates": 1,  # for two
-        "nvmlDeviceGetFieldValues": 2,  # NVLink's, and all the others
+        "nvmlDeviceGetFieldValues": 4,  # NVLinks' count, states and counters; the rest
         "nvmlGpmSampleGet": 1,
     }.items():
         assert each * (readings - 1) <= calls[function] <= each * readings, function
     assert calls["nvmlDeviceGetFanSpeed"] == calls["nvmlDeviceGetSerial"] == 1
     assert calls["nvmlInitWithFlags"] == calls["nvmlShutdown"] == 2  # discovery, and the worker
     assert (calls["nvmlGpmSampleFree"], calls["nvmlEventSetFree"]) == (2, 1)
+
+
+def test_every_check_that_needs_only_nvml_has_its_answers_and_passes(start, c_library):
+    exporter = start(env=c_library.build().env(gpus=1))
+    expected = CHECKS.keys() - {"sensors", "nvswitch"}
+    page = exporter.until(lambda page: len(page.select("nvml_gpu_health")) == len(expected))
+    verdicts = {labels["check"]: value for labels, value in page.select("nvml_gpu_health")}
+    assert verdicts == dict.fromkeys(expected, 0)
 
 
 def test_a_scrape_calls_nothing_and_only_workers_load_the_library(start, c_library):

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache
 from typing import Any
 
 from exporter.fields.catalog import BY_NAME, unlisted
-from exporter.fields.field import Field
+from exporter.fields.field import Field, Value
 from exporter.model.gpus import State, Status
 from exporter.model.readings import Reading, Vitals
 from exporter.model.sources import (
@@ -14,6 +15,7 @@ from exporter.model.sources import (
     MIG_MODE,
     OUT_OF_RESOURCES,
     PENDING,
+    Answer,
     Answers,
     Code,
     Failure,
@@ -60,8 +62,21 @@ _FROM_LOOKUP = _FROM_ANY_CALL | {
 
 
 def vitals_of(answers: Answers) -> Vitals:
-    values: list[Any] = [row.value(answers.get(row.source, PENDING)) for row in _VITALS]
-    return Vitals(*[None if isinstance(value, Failure) else value for value in values])
+    values: list[Any] = [
+        (_vital_of_count if type(answer := answers.get(row.source, PENDING)) is int else _vital)(
+            row, answer
+        )
+        for row in _VITALS
+    ]
+    return Vitals(*values)
+
+
+def _vital(row: Field, answer: Answer) -> Value | None:
+    value = row.value(answer)
+    return None if isinstance(value, Failure) else value
+
+
+_vital_of_count = lru_cache(maxsize=256)(_vital)  # Most are the same on every GPU, every time.
 
 
 def has_core_answer(answers: Answers) -> bool:

@@ -25,6 +25,7 @@ from exporter.nvml.values import read_values
 
 _COUNT = FieldValue("FI_DEV_NVLINK_LINK_COUNT")
 _MOST_LINKS = 64  # a bound on what a confused driver may claim
+_STATES = [FieldValue("FI_DEV_NVLINK_GET_STATE", link) for link in range(_MOST_LINKS)]
 
 
 def link_states(handle: Handle) -> Answer:
@@ -34,7 +35,7 @@ def link_states(handle: Handle) -> Answer:
         return count
     if not 0 < count <= _MOST_LINKS:
         return UNSUPPORTED
-    samples = read_values(handle, [FieldValue("FI_DEV_NVLINK_GET_STATE", n) for n in range(count)])
+    samples = read_values(handle, _STATES[:count])
     return {
         source.scope: (
             ask(handle, call("NvLinkState", source.scope))  # all that older drivers have

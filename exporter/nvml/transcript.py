@@ -9,7 +9,7 @@ import pynvml
 
 from exporter.model.sources import Code, Failure
 from exporter.nvml import abi
-from exporter.nvml.values import sample_of
+from exporter.nvml.values import samples_in
 
 # Saved with their pace, so that a rate comes out the same when the node is replayed.
 _CUMULATIVE = ("FI_DEV_NVLINK_THROUGHPUT_", "FI_DEV_TOTAL_ENERGY_CONSUMPTION")
@@ -88,7 +88,7 @@ class Transcript:
 
     def _field(self, entry: Any, code: int) -> tuple[str, Any]:
         key = _key(_names("FI_")[entry.fieldId], (entry.scopeId,))
-        value, seconds = sample_of(entry)
+        [(value, seconds)] = samples_in(entry)
         if code or isinstance(value, Failure):
             return key, _error(code or value.code)
         before, then = self._earlier.get(key, (value, seconds))

@@ -1,9 +1,10 @@
 """Field values: many readings in one call, and rates from the cumulative ones."""
 
 import re
+import struct
 import time
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from exporter.model.sources import (
@@ -22,6 +23,9 @@ from exporter.nvml.calls import Handle, attempt, entry_failure
 # A driver before this one would take the ids of these fields for those of others.
 _RENUMBERED_IN = (580, 82)
 _RENUMBERED = re.compile(r"FI_PWR_SMOOTHING_|FI_DEV_CLOCKS_EVENT_REASON_\w+_SLOWDOWN")
+# nvmlFieldValue_t, and its value by nvmlValueType_t. The bindings' accessors are slow.
+_ENTRY = struct.Struct("8xq8xII8s")
+_NUMBERS = {kind: struct.Struct(form).unpack_from for kind, form in enumerate("dILQqiH")}
 _NO_COUNT = 0xFFFFFFFFFFFFFFFF
 _CLOCK_STEP = 0.25  # seconds; less could be a pause between reading the two clocks
 
@@ -33,26 +37,42 @@ class Sample(NamedTuple):
     seconds: float = 0.0  # the driver's own time for it
 
 
-def read_values(handle: Handle, wanted: Iterable[FieldValue]) -> dict[FieldValue, Sample]:
-    # NVLink fields go apart: one that fails has been seen to take its whole batch along.
-    batches: dict[bool, list[FieldValue]] = {}
-    samples: dict[FieldValue, Sample] = {}
-    for source in dict.fromkeys(wanted):
-        if not abi.is_defined(source.name):
-            samples[source] = Sample(NO_BINDING)
-        elif _RENUMBERED.match(source.name) and (refusal := _why_not_renumbered()):
-            samples[source] = Sample(refusal)
-        else:
-            batches.setdefault("NVLINK" in source.name, []).append(source)
+class _Batch(NamedTuple):
+    """The field values of one call."""
 
-    for batch in batches.values():
-        ids = [(abi.constant(source.name), source.scope) for source in batch]
+    sources: list[FieldValue]
+    ids: list[tuple[int, int]]  # each with its scope
+
+
+def read_values(handle: Handle, wanted: Iterable[FieldValue]) -> dict[FieldValue, Sample]:
+    refused, batches = _sorted_into_calls(tuple(wanted), _why_not_renumbered())
+    samples = dict(refused)
+    for sources, ids in batches:
         entries = attempt(bindings.nvmlDeviceGetFieldValues, handle, ids)
         if isinstance(entries, Failure):
-            samples.update(dict.fromkeys(batch, Sample(entries)))
+            samples.update(dict.fromkeys(sources, Sample(entries)))
         else:
-            samples.update(zip(batch, map(sample_of, entries), strict=True))
+            samples.update(zip(sources, samples_in(entries), strict=True))
     return samples
+
+
+@lru_cache(maxsize=16)
+def _sorted_into_calls(
+    wanted: tuple[FieldValue, ...], if_renumbered: Failure | None
+) -> tuple[Mapping[FieldValue, Sample], list[_Batch]]:
+    """NVLink fields go apart: one that fails has been seen to take its whole batch along."""
+    refused: dict[FieldValue, Sample] = {}
+    batches: dict[bool, _Batch] = {}
+    for source in dict.fromkeys(wanted):
+        if not abi.is_defined(source.name):
+            refused[source] = Sample(NO_BINDING)
+        elif if_renumbered and _RENUMBERED.match(source.name):
+            refused[source] = Sample(if_renumbered)
+        else:
+            batch = batches.setdefault("NVLINK" in source.name, _Batch([], []))
+            batch.sources.append(source)
+            batch.ids.append((abi.constant(source.name), source.scope))
+    return refused, list(batches.values())
 
 
 def _why_not_renumbered() -> Failure | None:
@@ -67,12 +87,13 @@ def _driver_version() -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", bindings.nvmlSystemGetDriverVersion())))
 
 
-def sample_of(entry: Any) -> Sample:
+def samples_in(entries: Any) -> Iterator[Sample]:
     """The call's success says nothing about an entry: each has its own code and type."""
-    if code := entry.nvmlReturn:
-        return Sample(entry_failure(code))
-    member = abi.VALUE_MEMBERS.get(entry.valueType)
-    return Sample(getattr(entry.value, member) if member else ERROR, entry.timestamp / 1e6)
+    for micros, kind, code, value in _ENTRY.iter_unpack(entries):
+        if code:
+            yield Sample(entry_failure(code))
+        else:
+            yield Sample(_NUMBERS[kind](value)[0] if kind in _NUMBERS else ERROR, micros / 1e6)
 
 
 def wall_clock_lead() -> float:
