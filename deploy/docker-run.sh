@@ -6,5 +6,5 @@ case "$*" in *-simulate*) state=/state/simulated ;; *) state=/state ;; esac
 exec docker run --detach --name nvml-exporter --restart unless-stopped \
   --gpus all --publish 9400:9400 --env NODE_NAME="$(hostname)" \
   --volume nvml-exporter:/state --env NVML_EXPORTER_STATE_DIR="$state" \
-  --user 65532:65532 --read-only --cap-drop ALL --security-opt no-new-privileges --memory 512m \
+  --user 65532:65532 --read-only --cap-drop ALL --security-opt no-new-privileges --memory 768m \
   "${IMAGE:-nvml-exporter}" --expect-gpus=all "$@"

@@ -66,7 +66,7 @@ job "nvml-exporter" {
 
       resources {
         cpu    = 100
-        memory = 512
+        memory = 768
       }
     }
   }

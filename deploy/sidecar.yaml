@@ -21,7 +21,7 @@ spec:
             failureThreshold: 6
           resources:
             requests: {cpu: 50m, memory: 256Mi}
-            limits: {memory: 512Mi}
+            limits: {memory: 768Mi}
           securityContext:
             runAsUser: 0  # for the kubelet's socket and the state's directory
             runAsNonRoot: false

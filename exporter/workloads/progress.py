@@ -136,10 +136,12 @@ class WorkRecord(NamedTuple):
         return WorkRecord(self.periods + 1, self.watts + weight * (watts - self.watts))
 
     def is_stalled(self, work: Work, watts: float | None) -> bool | None:
-        if self.periods < _PERIODS_OF_WORK:
-            return False
-        if not work.spinning or work.power_share is None:
+        if not work.spinning:
             return work.spinning
+        if self.periods < _PERIODS_OF_WORK:  # It may be starting, or have hung before we did.
+            return None
+        if work.power_share is None:
+            return True
         if watts is None or self.watts is None:
             return None
         return watts <= work.power_share * self.watts

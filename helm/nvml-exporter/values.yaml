@@ -48,7 +48,7 @@ hostEngine:
     resources:
       requests:
         cpu: 100m
-        memory: 512Mi
+        memory: 768Mi
     extraEnv: []
     extraVolumeMounts: []
 # Estimate engine activity and PCIe and NVLink traffic on GPUs that have no source for them.
@@ -191,7 +191,7 @@ resources:
     cpu: 100m
     memory: 256Mi
   limits:
-    memory: 512Mi
+    memory: 768Mi
 
 podSecurityContext: {}
 # Unless one of these names a user, it is root with kubernetes.enabled and 65532 without.

@@ -3,9 +3,12 @@
 import statistics
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from exporter.fields.plan import shipped
+from tests.api_server import NODE, ApiServer
 from tools.benchmarks import measures
 from tools.benchmarks.servers import CLibraryNode
 
@@ -18,6 +21,7 @@ class NodeSize(NamedTuple):
     gpus: int
     instances: int = 0  # Each GPU has this many MIG instances.
     pods: int = 0  # The pods share the instances.
+    every_feature: bool = False
 
 
 SIZES = {
@@ -25,14 +29,29 @@ SIZES = {
     "80 GPUs": NodeSize(80),
     "7 MIG instances, 50 pods": NodeSize(1, 7, 50),
     "56 MIG instances, 500 pods": NodeSize(8, 7, 500),
+    "16 GPUs in 112 instances, every feature": NodeSize(16, 7, 112, every_feature=True),
 }
 
 
+def every_feature(directory: Path) -> list[object]:
+    """The engine is absent, so only its client's code is counted."""
+    (web := directory / "web.yaml").write_text("rate_limit: {burst: 1000, interval: 1ms}")
+    return [
+        *("-f", shipped("fleet-health.csv"), "--compat", "both", "--estimate-profiling"),
+        *("--kubernetes-enable-pod-labels", "--kubernetes-enable-dra", "--team-label", "team"),
+        *("--node-conditions", "on", "--state-dir", directory / "state", "--web-config-file", web),
+        *("-r", directory / "engine"),
+    ]
+
+
 def column(size: NodeSize) -> dict[str, str]:
-    flags = ["-k", "--kubernetes-virtual-gpus"] if size.pods else []
-    with tempfile.TemporaryDirectory() as directory:
+    flags: list[object] = ["-k", "--kubernetes-virtual-gpus"] if size.pods else []
+    with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
         node = CLibraryNode.build(Path(directory, "node"), size.gpus, size.instances)
-        with node.kubelet(size.pods), node.nvml_exporter(INTERVAL, flags) as server:
+        stack.callback((api := ApiServer(Path(directory))).stop)
+        flags += every_feature(Path(directory)) if size.every_feature else []
+        env = api.environment | {"NODE_NAME": NODE}
+        with node.kubelet(size.pods), node.nvml_exporter(INTERVAL, flags, env) as server:
             first = server.await_lines("DCGM_FI_DEV_GPU_TEMP{", size.pods or size.gpus)
             time.sleep(5)
             runs = (measures.cpu_ms_a_collection(server, INTERVAL, 10) for _ in range(3))

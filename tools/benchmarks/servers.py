@@ -126,12 +126,14 @@ class CLibraryNode:
         found = {"LD_LIBRARY_PATH": self.library.directory}
         return found | {"FAKE_NVML_GPUS": self.gpus, "FAKE_NVML_MIG": self.instances}
 
-    def nvml_exporter(self, interval: float, flags: Sequence[object] = ()) -> Running:
+    def nvml_exporter(
+        self, interval: float, flags: Sequence[object] = (), env: Mapping[str, object] | None = None
+    ) -> Running:
         port, home = _free_port(), self.library.directory
         argv = [*COMMAND, "-a", f"127.0.0.1:{port}", "-c", round(interval * 1000)]
         argv += ["--sysfs", self.library.sysfs, "--kmsg", home / "kmsg", "--state-dir", "off"]
         argv += ["--pod-resources-kubelet-socket", home / "kubelet"] if "-k" in flags else []
-        return _running([*argv, *flags], port, self._env)
+        return _running([*argv, *flags], port, {**self._env, **(env or {})})
 
     def nvitop_exporter(self, interval: float) -> Running:
         port = _free_port()
