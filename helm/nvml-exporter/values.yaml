@@ -152,6 +152,10 @@ prometheusRule:
   additionalLabels: {}  # on top of serviceMonitor's
   runbookBaseUrl: ""    # the URL under which your copy of docs/runbook.md is found
   disabled: []          # names of alerts to leave out
+  jobStalled:
+    for: 15m
+    # Kinds of job that may spin while they wait for requests, and so never raise NvmlJobStalled.
+    serverKinds: [Deployment, ReplicaSet, StatefulSet, DaemonSet, LeaderWorkerSet, RayService]
 dashboards:
   enabled: true
   namespace: ""

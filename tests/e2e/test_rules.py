@@ -123,7 +123,8 @@ def test_descriptions_name_the_fault_after_a_restart(tmp_path):
 
 def test_every_alert_has_a_story_and_a_runbook_entry_and_every_rule_is_documented():
     promtool("check", "rules", "--lint-fatal", RULES)
-    assert {f"Nvml{page.split()[0]}" for case in CASES for page in case.pages} == ALERTS.keys()
+    told = {f"Nvml{page.split()[0]}" for case in CASES for page in case.pages}
+    assert told | {"NvmlJobStalled"} == ALERTS.keys()  # test_stall_rules.py has its stories.
     runbook = (ROOT / "docs/runbook.md").read_text()
     assert set(re.findall(r"^### (Nvml\w+)$", runbook, re.MULTILINE)) == ALERTS.keys()
     for name, rule in ALERTS.items():

@@ -760,3 +760,72 @@ groups:
             {{- range printf "group by (job_kind, job_name) (job_gpu:nvml_held{instance=%q,gpu=%q})" $labels.instance $labels.gpu | query | sortByLabel "job_name" }}
             It is running {{ .Labels.job_kind }} {{ .Labels.job_name }}.{{ end }}
           runbook_url: docs/runbook.md#nvmlgpuslow
+
+  # A job spans nodes, so these say `by`: any label of a target would split it.
+  - name: nvml-exporter.stalls
+    rules:
+      # Each device that a job holds and that answers: 2 stalled, 1 idle, 0 working or unknown.
+      # An idle GPU that moves data over PCIe is working, as when it writes a checkpoint.
+      # `namespace` becomes the workload's own, which only Kubernetes and Nomad have.
+      - record: job_gpu:nvml_halted
+        expr: |
+          min by (
+            scheduler, namespace, job_kind, job_name,
+            instance, Hostname, hostname, gpu, UUID, uuid, GPU_I_ID
+          ) (
+            label_replace(label_replace(
+              nvml_workload_job_info{scheduler!=""}
+              * ignoring (job_name, job_kind, team, exported_team) group_left () (
+                (
+                  (
+                    rate(nvml_workload_stalled_seconds_total[3m]) + rate(nvml_workload_idle_seconds_total[3m])
+                    > bool 0.95 * rate(nvml_workload_gpu_seconds_total[3m])
+                  ) * (
+                    1 + (rate(nvml_workload_stalled_seconds_total[3m]) > bool rate(nvml_workload_idle_seconds_total[3m]))
+                  )
+                  unless on (instance, gpu, GPU_I_ID) (
+                    max_over_time(DCGM_FI_PROF_PCIE_TX_BYTES[3m]) > 50 * 2 ^ 20
+                    or max_over_time(DCGM_FI_PROF_PCIE_RX_BYTES[3m]) > 50 * 2 ^ 20
+                  )
+                  or 0 * nvml_workload_info
+                )
+                and nvml_workload_info
+                and on (instance, gpu) nvml_gpu_up == 1
+                unless rate(nvml_workload_gpu_seconds_total[3m]) == 0
+              ),
+              "namespace", "$1", "exported_namespace", "(.+)"),
+              "namespace", "", "scheduler", "slurm|container|systemd|hpc"
+            )
+          )
+
+      # A device that left a job, or stopped answering, just before the job stalled or since.
+      # It is not stalled, but neither does it show that the job works.
+      - record: job_gpu:nvml_gone
+        expr: |
+          group without () (last_over_time(job_gpu:nvml_halted[10m]) or job_gpu:nvml_gone)
+          and on (scheduler, namespace, job_kind, job_name) job_gpu:nvml_halted == 2
+          unless ignoring (instance) job_gpu:nvml_halted
+
+      # The kinds left out are servers, which may spin while they wait for a request.
+      - alert: NvmlJobStalled
+        expr: |
+          count by (scheduler, namespace, job_kind, job_name) (
+            job_gpu:nvml_halted{job_kind!~"Deployment|ReplicaSet|StatefulSet|DaemonSet|LeaderWorkerSet|RayService"} == 2
+          )
+          unless on (scheduler, namespace, job_kind, job_name) job_gpu:nvml_halted == 0
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job_kind }} {{ $labels.job_name }}{{ with $labels.namespace }} in {{ . }}{{ end }} seems to hang"
+          description: >-
+            {{ $value }} of its GPUs are busy without progress, and none is seen working.
+            {{- $job := printf "scheduler=%q,namespace=%q,job_kind=%q,job_name=%q" $labels.scheduler $labels.namespace $labels.job_kind $labels.job_name }}
+            {{- range printf "topk(10, job_gpu:nvml_gone{%s})" $job | query | sortByLabel "gpu" | sortByLabel "instance" }}
+            Suspect: GPU {{ .Labels.gpu }}{{ with .Labels.GPU_I_ID }} MIG {{ . }}{{ end }}
+            on {{ or .Labels.hostname .Labels.Hostname .Labels.instance }} has left the job or does not answer.{{ end }}
+            {{- range printf "topk(10, job_gpu:nvml_halted{%s} == 1)" $job | query | sortByLabel "gpu" | sortByLabel "instance" }}
+            Suspect: GPU {{ .Labels.gpu }}{{ with .Labels.GPU_I_ID }} MIG {{ . }}{{ end }}
+            on {{ or .Labels.hostname .Labels.Hostname .Labels.instance }} is idle.{{ end }}
+          runbook_url: docs/runbook.md#nvmljobstalled

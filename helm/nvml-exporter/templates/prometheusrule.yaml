@@ -9,6 +9,13 @@
     {{- if and $values.runbookBaseUrl (.annotations).runbook_url }}
       {{- $_ := set .annotations "runbook_url" (print (trimSuffix "/" $values.runbookBaseUrl) "/" .annotations.runbook_url) }}
     {{- end }}
+    {{- if and (eq (.alert | default "") "NvmlJobStalled") $values.jobStalled }}
+      {{- $_ := set . "for" ($values.jobStalled.for | default .for) }}
+      {{- if hasKey $values.jobStalled "serverKinds" }}
+        {{- $servers := printf "job_kind!~%q" (join "|" $values.jobStalled.serverKinds) }}
+        {{- $_ := set . "expr" (regexReplaceAllLiteral "job_kind!~\"[^\"]*\"" .expr $servers) }}
+      {{- end }}
+    {{- end }}
     {{- if has .alert $values.disabled }}
       {{- $unknown = without $unknown .alert }}
     {{- else }}
