@@ -1,7 +1,9 @@
-"""From flags to the running exporter that a command asks."""
+"""From flags to the running exporter, or the Prometheus, that a command asks."""
 
+import base64
 import contextlib
 import os
+import re
 import ssl
 import threading
 import time
@@ -9,13 +11,14 @@ from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import click
 
 from exporter.cli import logs
 from exporter.cli.flags import JudgeFlags, RemoteFlags, options
 from exporter.doctor.remote import Answered, NoAnswerError, Remote, ask
+from exporter.job.access import PrometheusAccess
 from exporter.model.gpus import Identity
 from exporter.state.directory import DEFAULT, OFF, StateDirectory
 from exporter.state.memory import NewerFormatError, NodeMemory
@@ -93,9 +96,44 @@ def take_flags(values: dict[str, Any]) -> RemoteFlags:
 
 
 def remote(where: str, flags: RemoteFlags) -> Remote:
-    """`HOST:PORT` is short for `http://HOST:PORT`. No error quotes what may be secret."""
     if "://" not in where and (where.startswith(("/", ".")) or ":" not in where):
         return Remote(where, flags.timeout)
+    return _server(where, flags, "--from", "http://HOST:PORT, https://HOST:PORT or a directory")
+
+
+def prometheus_options() -> list[click.Parameter]:
+    """Return RemoteFlags without their variables, which hold the credentials for an exporter."""
+    made = options(RemoteFlags)
+    for option in made:
+        assert isinstance(option, click.Option)
+        words = (option.help or "").removeprefix("With --from: ").replace("exporter", "server")
+        option.help, option.envvar, option.show_envvar = words[0].upper() + words[1:], None, False
+        if option.name == "timeout":
+            option.default = "30s"
+    return made
+
+
+def prometheus(where: str, flags: RemoteFlags, token_file: Path | None) -> PrometheusAccess:
+    server = _server(where, flags, "--prometheus", "http://HOST:PORT or https://HOST:PORT")
+    parts, authorization = urlsplit(server.where), None
+    if parts.query or parts.fragment or "@" in parts.path:
+        raise ConfigError("--prometheus takes no ? or #, and a password must be percent-encoded")
+    if parts.username and token_file:
+        raise ConfigError("give either --token-file or a user in --prometheus")
+    if parts.username:
+        secret = f"{unquote(parts.username)}:{server.password or unquote(parts.password or '')}"
+        authorization = f"Basic {base64.b64encode(os.fsencode(secret)).decode()}"
+    elif token_file:
+        token = (_secret(token_file, "--token-file") or "").strip()
+        if not re.fullmatch(r"[!-~]+", token):
+            raise ConfigError("--token-file must hold one token, and nothing else")
+        authorization = f"Bearer {token}"
+    url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+    return PrometheusAccess(url, server.seconds, server.tls, server.server_name, authorization)
+
+
+def _server(where: str, flags: RemoteFlags, flag: str, forms: str) -> Remote:
+    """`HOST:PORT` is short for `http://HOST:PORT`. No error quotes what may be secret."""
     url = where if "://" in where else f"http://{where}"
     try:
         parts = urlsplit(url)
@@ -103,13 +141,14 @@ def remote(where: str, flags: RemoteFlags) -> Remote:
     except ValueError:
         usable = False
     if not usable:
-        raise ConfigError("--from must be http://HOST:PORT, https://HOST:PORT or a directory")
+        raise ConfigError(f"{flag} must be {forms}")
     if (flags.ca_file or flags.cert_file) and parts.scheme != "https":
-        raise ConfigError("--ca-file and --cert-file need an https URL in --from")
+        raise ConfigError(f"--ca-file and --cert-file need an https URL in {flag}")
     if flags.password_file and not parts.username:
-        raise ConfigError("--password-file needs a user in --from, as in https://USER@HOST:PORT")
+        raise ConfigError(f"--password-file needs a user in {flag}, as in https://USER@HOST:PORT")
     tls = _tls(flags) if parts.scheme == "https" else None
-    return Remote(url, flags.timeout, tls, flags.tls_server_name, _password(flags.password_file))
+    password = _secret(flags.password_file, "--password-file")
+    return Remote(url, flags.timeout, tls, flags.tls_server_name, password)
 
 
 def _tls(flags: RemoteFlags) -> ssl.SSLContext:
@@ -124,9 +163,9 @@ def _tls(flags: RemoteFlags) -> ssl.SSLContext:
     return context
 
 
-def _password(path: Path | None) -> str | None:
+def _secret(path: Path | None, flag: str) -> str | None:
     try:
         return path.read_text(encoding="utf-8-sig").strip("\r\n") if path else None
     except (OSError, UnicodeError) as error:
         why = getattr(error, "strerror", "it is not UTF-8")
-        raise ConfigError(f"cannot read --password-file: {why}") from error
+        raise ConfigError(f"cannot read {flag}: {why}") from error

@@ -1,0 +1,166 @@
+"""How much each workload's counters grew, exactly.
+
+PromQL's increase() extrapolates, and misses what a counter held at its first sample. Fetching every
+sample would take too long. So this fetches the last sample of each column, and every sample only
+of a column in which an account began again from 0.
+"""
+
+import asyncio
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+from exporter.job.labels import AccountKey, account_key, without_replica
+from exporter.job.prometheus import (
+    MINUTE,
+    Grid,
+    LabelSet,
+    Point,
+    PrometheusClient,
+    TimeSeries,
+    equals,
+    one_of,
+)
+
+HELD, IDLE, STALLED, UNKNOWN, SM, TENSOR = (
+    f"nvml_workload_{what}_seconds_total"
+    for what in ("gpu", "idle", "stalled", "unknown", "sm_active", "tensor_active")
+)
+ENERGY = "nvml_workload_energy_joules_total"
+OF_TIME = (HELD, IDLE, STALLED, UNKNOWN)
+EVERY_COUNTER = (*OF_TIME, SM, TENSOR, ENERGY)
+
+_LOOK_BACK = 10 * MINUTE  # for what a counter held when the window began
+
+_Samples: TypeAlias = dict[str, list[Point]]  # by the counter's name, or by UNKNOWN's `of`
+
+
+class TimeSplit(NamedTuple):
+    """GPU-seconds, by what was done in them."""
+
+    working: float = 0.0
+    stalled: float = 0.0
+    idle: float = 0.0
+    unknown: float = 0.0
+
+    @classmethod
+    def total(cls, parts: Iterable["TimeSplit"]) -> "TimeSplit":
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+    @property
+    def held(self) -> float:
+        return sum(self)
+
+
+@dataclass(frozen=True)
+class StoredAccount:
+    """What one workload had of one GPU or MIG instance, in each column."""
+
+    labels: LabelSet
+    growth: dict[str, list[float]]  # A counter that was never scraped is absent.
+    is_older: bool  # It was open before the window.
+
+    def grew(self, counter: str) -> float:
+        return sum(self.growth.get(counter, ()))
+
+    def known_seconds(self, counter: str, unknown_of: str) -> float:
+        """Return the seconds in which this counter was measured."""
+        return _remainder(self.grew(HELD), self.grew(unknown_of)) if counter in self.growth else 0.0
+
+    def split(self, column: int | None = None) -> TimeSplit:
+        """Split one column, or all of them. Only what is known to be nothing else is work."""
+        columns = slice(None) if column is None else slice(column, column + 1)
+        held, stalled, idle, unknown = (
+            sum(self.growth.get(counter, ())[columns])
+            for counter in (HELD, STALLED, IDLE, "activity")
+        )
+        rest = _remainder(held, stalled + idle + unknown)
+        if STALLED in self.growth and IDLE in self.growth:
+            return TimeSplit(rest, stalled, idle, unknown)
+        return TimeSplit(0.0, stalled, idle, unknown + rest)
+
+
+async def read(
+    prometheus: PrometheusClient, counters: Sequence[str], matchers: str, since: int, grid: Grid
+) -> dict[AccountKey, StoredAccount]:
+    """Return each account's growth after `since`. What came before the grid is in its column 0."""
+    every, held = f"{one_of('__name__', counters)},{matchers}", f"{HELD}{{{matchers}}}{grid.range}"
+    before, lowest, *latest = await asyncio.gather(
+        prometheus.at(since, f"last_over_time({{{every}}}[{_LOOK_BACK}ms])"),
+        prometheus.across(grid, f"-resets({held}) < 0 or min_over_time({held})"),
+        *(
+            prometheus.across(grid, f"last_over_time({name}{{{matchers}}}{grid.range})")
+            for name in counters
+        ),
+    )
+    earlier, accounts = _by_account(before), _by_account(*latest)
+
+    restarted: dict[tuple[str, int], set[AccountKey]] = defaultdict(set)
+    for series in lowest:
+        key = account_key(series.labels)
+        known = [*earlier.get(key, {}).get(HELD, ()), *accounts.get(key, {}).get(HELD, ())]
+        for time in _falls(series.points, known):
+            restarted[series.labels.get("instance", ""), grid.column(time)].add(key)
+
+    async def look_closely(instance: str, column: int, keys: Collection[AccountKey]) -> None:
+        span = grid.span(column)
+        query = f"{{{every},{equals('instance', instance)}}}{span.range}"
+        found = _by_account(await prometheus.at(span.end, query))
+        for key in keys & found.keys() & accounts.keys():
+            for counter, points in found[key].items():
+                others = (p for p in accounts[key].get(counter, ()) if p[0] != span.end)
+                accounts[key][counter] = sorted([*others, *points])
+
+    await asyncio.gather(*(look_closely(*where, keys) for where, keys in restarted.items()))
+    return {
+        key: _account(key, earlier.get(key, {}), samples, grid)
+        for key, samples in accounts.items()
+        if HELD in samples
+    }
+
+
+def once_each(
+    accounts: Iterable[tuple[AccountKey, StoredAccount]],
+) -> dict[AccountKey, StoredAccount]:
+    """Of the copies that replicas of Prometheus have of an account, keep the most complete."""
+    by_size = sorted(accounts, key=lambda pair: pair[1].grew(HELD))
+    return dict({without_replica(key): (key, account) for key, account in by_size}.values())
+
+
+def _remainder(whole: float, part: float) -> float:
+    """Each counter is rounded to milliseconds, so a few of them are no remainder."""
+    return whole - part if whole - part > 0.005 else 0.0
+
+
+def _by_account(*replies: list[TimeSeries]) -> dict[AccountKey, _Samples]:
+    accounts: dict[AccountKey, _Samples] = {}
+    for series in (series for reply in replies for series in reply):
+        counter = series.labels.get("of", series.name)
+        accounts.setdefault(account_key(series.labels), {})[counter] = series.points
+    return accounts
+
+
+def _falls(lowest: list[Point], latest: list[Point]) -> list[int]:
+    """Return the ends of the columns that go below where the one before them ended."""
+    before = {time: value for (_, value), (time, _) in pairwise(latest)}
+    return [time for time, value in lowest if value < before.get(time, 0.0)]
+
+
+def _account(key: AccountKey, earlier: _Samples, samples: _Samples, grid: Grid) -> StoredAccount:
+    """All of an account's counters restart together, which only HELD is sure to show."""
+    held = [*earlier.get(HELD, ()), *samples[HELD]]
+    restarts = [time for (_, was), (time, value) in pairwise(held) if value < was]
+    growth = {}
+    for counter, points in samples.items():
+        growth[counter] = columns = [0.0] * grid.columns
+        run, was = 0, earlier[counter][-1][1] if counter in earlier else 0.0
+        for time, value in points:
+            if restarts and run != (this_run := bisect_right(restarts, time)):
+                run, was = this_run, 0.0
+            if value != was:
+                columns[max(0, grid.column(time))] += value - was if value > was else value
+                was = value
+    return StoredAccount(dict(key), growth, is_older=HELD in earlier)
