@@ -21,7 +21,8 @@ class Query(NamedTuple):
     def ask(self, server, seconds, window, **chosen):
         """Over the last `seconds`. Variables that are not `chosen` are at All."""
         now = time.time()
-        values = {"gpu": ".*", "namespace": ".*", "__rate_interval": f"{window}s"} | chosen
+        values = dict.fromkeys(("gpu", "namespace", "workload", "nodes"), ".*")
+        values |= {"__rate_interval": f"{window}s"} | chosen
         values |= {"__range": f"{seconds}s", "__range_s": str(seconds)}
         query = re.sub(r"\$([a-z_]+)", lambda name: values[name[1]], self.expression)
         if not self.points:

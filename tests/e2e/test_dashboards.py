@@ -9,7 +9,7 @@ from tests.e2e.grafana import queries
 from tests.harness import Node, wait_for
 from tests.kubelet import pod
 
-QUERIES = list(queries())
+QUERIES = [query for query in queries() if query.board != "job"]  # test_jobs.py has that one.
 SLURM = {"scheduler": "slurm", "workload": "48213", "user": "batch"}
 # As a ServiceMonitor labels its targets.
 OWN_POD = {"namespace": "monitoring", "pod": "nvml-exporter-x", "container": "exporter"}

@@ -79,7 +79,8 @@ def series(directory: Path) -> None:
 def shipped(server: Prometheus, seconds: int, interval: int) -> Iterator[tuple[str, str, RunQuery]]:
     """Yield each query's group, its title, and how to run it."""
     for query in grafana.queries():
-        ask = partial(query.ask, server, seconds, 4 * interval, instance="node-0")
+        chosen = {"instance": "node-0", "job_name": "48213", "workload": "48213"}
+        ask = partial(query.ask, server, seconds, 4 * interval, **chosen)
         yield query.board, query.title, ask
     for group in yaml.safe_load(RULES.read_text())["groups"]:
         for rule in group["rules"]:

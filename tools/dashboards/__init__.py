@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from tools.dashboards import fleet, node, workloads
+from tools.dashboards import fleet, job, node, workloads
 from tools.harness import ROOT
 
 DIRECTORY = ROOT / "helm/nvml-exporter/files/dashboards"
@@ -10,5 +10,5 @@ DIRECTORY = ROOT / "helm/nvml-exporter/files/dashboards"
 
 def files() -> dict[str, str]:
     encoder = JSONEncoder(sort_keys=True, indent=2)
-    boards = (page.build().build() for page in (fleet, node, workloads))
+    boards = (page.build().build() for page in (fleet, job, node, workloads))
     return {f"{board.uid}.json": encoder.encode(board) + "\n" for board in boards}

@@ -26,6 +26,11 @@ NODE_LINK = {
     "url": "/d/nvml-node?var-instance=${__data.fields.instance:percentencode}"
     "&${datasource:queryparam}&${__url_time_range}",
 }
+JOB_LINK = {
+    "title": "Open this job",
+    "url": "/d/nvml-job?var-job_name=${__data.fields.job_name:percentencode}"
+    "&${namespace:queryparam}&${datasource:queryparam}&${__url_time_range}",
+}
 ACTIONS = {
     "restart_app": ("Restart the job", "yellow"),
     "restart_fabric_manager": ("Restart the fabric manager", "orange"),
@@ -83,10 +88,14 @@ def variable(name: str, title: str, query: str, pattern: str) -> dashboard.Query
     )
 
 
-def any_of(name: str, title: str, query: str, label: str) -> dashboard.QueryVariable:
+def any_of(
+    name: str, title: str, query: str, label: str, *, only_listed: bool = False
+) -> dashboard.QueryVariable:
+    """All is any value at all, or with `only_listed` those that the query gives."""
     everything = model.VariableOption(text="All", value="$__all")
     chooser = variable(name, title, query, f'{label}="([^"]+)"')
-    return chooser.multi(True).include_all(True).all_value(".*").current(everything)
+    chooser.multi(True).include_all(True).current(everything)
+    return chooser if only_listed else chooser.all_value(".*")
 
 
 def number(title: str, about: str, query: str, unit: str = "none", alarm: str = "") -> stat.Panel:
@@ -192,6 +201,7 @@ def _properties(style: dict[str, Any]) -> list[model.DynamicConfigValue]:
 
 _LABEL_STYLES: dict[str, dict[str, Any]] = {
     "node": {"links": [NODE_LINK]},
+    "job_name": {"links": [JOB_LINK]},
     "instance": {"custom.hidden": True},  # Only the link needs it.
     "action": _coloured(ACTIONS),
 }

@@ -53,9 +53,20 @@ def by_owner(series: str, *labels: str) -> str:
     """
     kept = "".join(f", {label}" for label in labels)
     summed = f"sum by (scheduler, namespace, exported_namespace, user{kept}) ({series})"
-    no_namespace = ("scheduler", "(slurm|container|systemd|)")
+    no_namespace = ("scheduler", "(slurm|container|systemd|hpc|)")
     owned = relabel(summed, "owner", "namespace", no_namespace, "user", "exported_namespace")
     return f"sum by (owner{kept}) ({owned})"
+
+
+def in_namespaces(metric: str, function: str, *matchers: str) -> str:
+    """Select the chosen namespaces under either label. For All, the second part is empty."""
+    either = (
+        'exported_namespace=~"$namespace"',
+        'exported_namespace="", exported_namespace!~"$namespace", '
+        f'namespace=~"$namespace", {NAMESPACED}',
+    )
+    selectors = (f"{metric}{{{', '.join((*matchers, each))}}}" for each in either)
+    return " or ".join(map(function.format, selectors))
 
 
 def each_gpu(field: str) -> str:

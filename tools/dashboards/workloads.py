@@ -1,7 +1,8 @@
 """Who holds what, and what it costs. The exporter has already split shared and MIG GPUs."""
 
+from exporter.job.labels import JOB_LABELS
 from tools.dashboards.panels import Board, Column, Panel, any_of, board, graph, listing, number
-from tools.dashboards.promql import NAMESPACED, by_node, by_owner
+from tools.dashboards.promql import NAMESPACED, by_node, by_owner, in_namespaces
 
 LINES, ROWS = 10, 25
 HELD, IDLE, ENERGY = "gpu_seconds_total", "idle_seconds_total", "energy_joules_total"
@@ -11,19 +12,18 @@ HOUR, KWH = 3600, 3_600_000
 
 def build() -> Board:
     owners = by_owner(f"nvml_workload_info{{{NAMESPACED}}}")
-    rows = {"Totals": _totals(), "By owner": _owners(), "By workload": _workloads()}
+    rows = {
+        "Totals": _totals(),
+        "By owner": _owners(),
+        "By job": _jobs(),
+        "By workload": _workloads(),
+    }
     variables = [any_of("namespace", "Namespace", owners, "owner")]
     return board("workloads", "GPUs / Workloads", "24h", variables, rows)
 
 
 def _chosen(metric: str, function: str = "{}") -> str:
-    """Select the chosen namespaces under either label. For All, the second part is empty."""
-    matchers = (
-        'exported_namespace=~"$namespace"',
-        'exported_namespace="", exported_namespace!~"$namespace", '
-        f'namespace=~"$namespace", {NAMESPACED}',
-    )
-    return " or ".join(function.format(f"nvml_workload_{metric}{{{each}}}") for each in matchers)
+    return in_namespaces(f"nvml_workload_{metric}", function)
 
 
 def _totals() -> list[Panel]:
@@ -55,6 +55,24 @@ def _owners() -> list[Panel]:
         largest("GPUs held idle by owner", IDLE, "none"),
         largest("Power by owner", ENERGY, "watt"),
         *_rankings("owner"),
+    ]
+
+
+def _jobs() -> list[Panel]:
+    idle, stalled = (_chosen(metric, RANGE) for metric in (IDLE, "stalled_seconds_total"))
+    job = "job_kind", "job_name"
+    # A pod is its own job until its owner is known, so an account can have had two.
+    samples, own = _chosen("job_info", "count_over_time({}[$__range])"), ", ".join(JOB_LABELS)
+    longest = f"sgn(topk without ({own}) (1, {samples}))"
+    wasted = f"(({idle}) + ({stalled})) * ignoring ({own}) group_left ({', '.join(job)}) {longest}"
+    return [
+        listing(
+            "Wasted GPU-hours by job",
+            f"The {ROWS} that were stalled or idle for longest. A name opens the job's dashboard.",
+            "owner job_kind job_name",
+            Column(f"topk({ROWS}, {by_owner(wasted, *job)}) / {HOUR}", "Wasted GPU-hours"),
+            empty="None",
+        ).span(24)
     ]
 
 
