@@ -56,7 +56,7 @@ def test_the_default_asks_for_little():
     assert not release.sidecars
     assert release.env["NVML_EXPORTER_EXPECT_GPUS"] == "all"
     container = release.container
-    assert container["resources"]["limits"] == {"memory": "512Mi"}
+    assert container["resources"]["limits"] == {"memory": "768Mi"}
     assert container["securityContext"]["capabilities"] == {"drop": ["ALL"]}
     assert container["securityContext"]["runAsUser"] == 0
     for probe in ("livenessProbe", "readinessProbe"):
