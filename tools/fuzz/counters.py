@@ -43,7 +43,7 @@ _GPU = GpuSnapshot(
     reading=Reading(dict(_answers()), 0, 0),
 )
 _LABELS = Labeller(host=(), old_names=False, dashed_model=False)
-_OPTIONS = SeriesOptions(_LABELS, OwnerLabeller(), DeviceSelection(), Estimates(), 300, 300)
+OPTIONS = SeriesOptions(_LABELS, OwnerLabeller(), DeviceSelection(), Estimates(), 300, 300)
 
 
 def check(data: bytes) -> None:
@@ -65,7 +65,7 @@ def check(data: bytes) -> None:
 
 def assert_served(plan: Plan) -> None:
     """Check that each row is on the page as it was written, or that the page says why not."""
-    text = encode(page.families(plan, Snapshot(None, (_GPU,), ready=True), _OPTIONS)).decode()
+    text = encode(page.families(plan, Snapshot(None, (_GPU,), ready=True), OPTIONS)).decode()
     families = {family.name: family for family in text_string_to_metric_families(text)}
 
     def named_in(name: str) -> set[str]:

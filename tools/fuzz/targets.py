@@ -23,6 +23,8 @@ TARGETS = {
     "flags": "tools.fuzz.flags:TARGET",
     "durations": "tools.fuzz.flags:DURATIONS",
     "config-file": "tools.fuzz.config_file:TARGET",
+    "web-config": "tools.fuzz.web_config:TARGET",
+    "state-file": "tools.fuzz.state_file:TARGET",
 }
 
 
