@@ -59,7 +59,7 @@ job "nvml-exporter" {
         NVML_EXPORTER_STATE_DIR = "${NOMAD_ALLOC_DIR}/data/state"
       }
 
-      # Sets NOMAD_TOKEN. With ACLs, attach the policy of docs/schedulers.md to this job.
+      # Sets NOMAD_TOKEN. With ACLs, attach the policy of docs/owners.md to this job.
       identity {
         env = true
       }

@@ -35,7 +35,7 @@ client {
   chroot_env = { %s }
 }
 """
-# What docs/schedulers.md says that the exporter's token needs.
+# What docs/owners.md says that the exporter's token needs.
 POLICY = """
 agent { policy = "read" }
 node { policy = "read" }
