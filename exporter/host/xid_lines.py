@@ -122,7 +122,7 @@ class XidLog:
         self._unparsed += 1
         if self._warnings.allows():
             log.warning(
-                "%s (%d so far): %r. See docs/kernel-log.md for the forms that are.",
+                "%s (%d so far): %r. See docs/metrics.md#forms for the forms that are.",
                 _NOT_UNDERSTOOD,
                 self._unparsed,
                 line[:_LONGEST_QUOTE],
