@@ -1,1 +1,1 @@
-"""Random faults against the real exporter on a simulated node. docs/soak.md describes it."""
+"""Random faults against the real exporter on a simulated node. See docs/contributing.md."""
