@@ -2,6 +2,10 @@
 
 The `note_` methods and the workers' messages only record facts. `step` looks at how things stand,
 acts, makes the snapshot, and says when it must run again.
+
+It runs at that deadline and after each message. A stuck call sends no event, so the deadline is
+never more than `Timing.poll` away. A step that comes late shows that the exporter was
+paused, and that time is left out of every limit.
 """
 
 import logging

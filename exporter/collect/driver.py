@@ -1,4 +1,9 @@
-"""Whether NVML can be reached, and the discovery that finds out when no GPU's worker can tell."""
+"""Whether NVML can be reached, and the discovery that finds out when no GPU's worker can tell.
+
+While no worker is left, discovery alone tries again, after 1 s, doubling to 60 s. It also runs when
+the PCI devices change, unless some process is stuck. It touches no GPU that could be sick, and
+stays until the workers have started, so that GPUs without persistence mode boot only once.
+"""
 
 import math
 

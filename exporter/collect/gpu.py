@@ -25,6 +25,10 @@ Its phase is where its worker is:
     any phase with a worker --Unplaced, OnBus with vfio, RELEASE_ASKED--> STOPPING
     the same, while it is out of reach --BUS_CHANGED, or its back-off--> STOPPING
     any phase --Exited--> NO_WORKER, until its back-off ends or RECOUNTED
+
+A worker that dies is replaced after 1 s, doubling to 60 s. A process keeps its view of a GPU that
+is lost, missing or needs a reset, so that worker is replaced when the bus changes, and else after
+30 s, doubling to 10 minutes. A healthy worker is never replaced.
 """
 
 import logging

@@ -1,6 +1,9 @@
 """The loop around the collector: it runs each step, and has threads look at the host.
 
 A path can be on a dead mount, so no look at the host is ever made on the event loop.
+
+A look that takes 5 s is warned of, and the last answer stands. The PCI bus is looked at every five
+intervals, but every 1 to 10 s.
 """
 
 import asyncio

@@ -2,6 +2,10 @@
 
 One lock in the kernel covers every GPU, so a stall often spreads, and starting or ending an
 NVML process can widen it. Time in which we did not run is no evidence, and is not counted.
+
+A worker is stalled once a call passes --read-timeout, or starting NVML passes --init-timeout. If
+the call returns, the same worker carries on. After --kill-after it is killed, once, and replaced
+only when it is really gone. On a hung driver, only one worker is killed in each --kill-after.
 """
 
 from collections import deque

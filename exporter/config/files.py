@@ -1,4 +1,8 @@
-"""Counters from a file, which is followed, or from a list that was read once."""
+"""Counters from a file, which is followed, or from a list that was read once.
+
+A read that takes 5 s twice has failed. It is tried again in a new thread, ever more rarely, and at
+each SIGHUP.
+"""
 
 import asyncio
 import contextlib

@@ -1,6 +1,10 @@
 """The driver's messages in the kernel's log, and the reports that they make.
 
 Each pattern is matched at the start of a message only, since a user may choose what comes later.
+
+The driver logs that it is loaded only after it has probed the GPUs. So a failure between NVLink's
+first line and that one belongs to the new driver. A GPU that is excluded, bound to another driver,
+legacy, unsupported or a virtual function has not failed, and makes no report.
 """
 
 import re

@@ -1,4 +1,10 @@
-"""Follow the kernel's log through its rotations: /dev/kmsg, a FIFO or a plain file."""
+"""Follow the kernel's log through its rotations: /dev/kmsg, a FIFO or a plain file.
+
+A file that is renamed or deleted is read to its end, and the new one from its start. A writer may
+go on with the renamed file, so that is followed too, until it is deleted or rotated again and has
+been quiet. After a truncation, unread lines are taken from a copy beside the file that has the same
+owner and a name that begins alike, as logrotate's copytruncate leaves.
+"""
 
 import contextlib
 import logging

@@ -1,4 +1,9 @@
-"""What a call can do other than return: wait for the driver's lock, stall, or crash its process."""
+"""What a call can do other than return: wait for the driver's lock, stall, or crash its process.
+
+The real driver has one read-write lock for all GPUs and processes. A call on a GPU holds it shared,
+and starting or ending NVML takes it exclusively, so one stuck call can come to block every later
+one. Unlike the real lock, this one is freed by SIGKILL.
+"""
 
 import contextlib
 import fcntl

@@ -1,4 +1,8 @@
-"""What the serving process and its workers tell each other: messages, and a page of progress."""
+"""What the serving process and its workers tell each other: messages, and a page of progress.
+
+A worker notes each call on that page of shared memory before making it. That is how the serving
+process knows that one is stuck, in which function, and since when.
+"""
 
 import ctypes
 import errno

@@ -2,6 +2,9 @@
 
 A file gives only an id. If that is a Slurm job's, its processes are a workload with a user too,
 and the holder must be that same workload, or one job would have two accounts.
+
+So a number waits 10 s for a process of that Slurm job before it becomes an `hpc` workload. If a
+holder's scheduler or user is learnt late, its counters start again under the new labels.
 """
 
 import asyncio

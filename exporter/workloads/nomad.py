@@ -1,4 +1,9 @@
-"""Nomad: the allocations on this node, and the task of a process."""
+"""Nomad: the allocations on this node, and the task of a process.
+
+An allocation holds its devices while it runs and has not been told to stop. The list is fetched
+twice in each interval and at least every 15 s, and the agent passes each request on to the servers.
+The token is never logged, and redirects are not followed.
+"""
 
 import re
 import ssl

@@ -1,4 +1,9 @@
-"""This node's pods: what the API server says of them, and the pod of a process."""
+"""This node's pods: what the API server says of them, and the pod of a process.
+
+A pod's cgroup has only ids. The names come from the pod watch, else from the file names in
+/var/log/containers, else from /var/log/pods if the pod has one container. Those directories are
+looked for under /proc/1/root, and then in our own root. No log is read.
+"""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence

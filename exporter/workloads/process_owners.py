@@ -1,4 +1,12 @@
-"""Find whose a process is, with no help from the scheduler that started it."""
+"""Find whose a process is, with no help from the scheduler that started it.
+
+GPUs are looked up one after another, the one with the fewest processes first. What was read of a
+process is kept, so a lookup that runs out of time gets further the next time. While a read of /proc
+stays blocked, no later lookup finds any owner.
+
+A process is known by its PID and start time. One that began after the driver listed its PID has no
+owner for that reading, so a reused PID is never billed to the earlier process.
+"""
 
 import asyncio
 import logging

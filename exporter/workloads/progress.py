@@ -1,6 +1,6 @@
 """Whether a busy device gets anywhere, or only spins as in a hung collective. Pure.
 
-The thresholds are our own, and have met no real training job. docs/jobs.md gives their reasons.
+The thresholds are our own, and have met no real training job. docs/jobs.md gives them.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,7 @@
-"""Which GPU or MIG device each name in a DRA claim stands for, from the driver's ResourceSlices."""
+"""Which GPU or MIG device each name in a DRA claim stands for, from the driver's ResourceSlices.
+
+Of each pool the newest complete generation is used, and a device needs a `uuid` attribute.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Mapping

@@ -1,4 +1,9 @@
-"""The Slurm job of a process, and what its environment says of that job."""
+"""The Slurm job of a process, and what its environment says of that job.
+
+The job's id is in the cgroup's path. From Slurm 26.05 the path has a SLUID instead, and the id
+comes from the title of the step's slurmstepd, or else from SLURM_JOB_ID. Without Slurm's cgroup
+plugins there is only that variable.
+"""
 
 import contextlib
 import re

@@ -1,4 +1,8 @@
-"""Compare what the exporter served with what nvidia-smi said just before and just after."""
+"""Compare what the exporter served with what nvidia-smi said just before and just after.
+
+A moving value must lie between the two answers, give or take its tolerance, in one of three tries.
+Traffic comes in bursts, so rates are held only to a factor of three.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

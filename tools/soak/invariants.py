@@ -1,4 +1,8 @@
-"""Check what must hold on every page. Each function yields what is wrong."""
+"""Check what must hold on every page. Each function yields what is wrong.
+
+A value's age is counted to when the scrape was sent, so a busy machine cannot make it look stale.
+Gaps are forgiven just after the machine has stood still, but blame never is.
+"""
 
 import math
 from collections.abc import Callable, Iterator

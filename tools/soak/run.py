@@ -1,4 +1,8 @@
-"""Run rounds of faults with a checkpoint after each, until the quota is met or a check fails."""
+"""Run rounds of faults with a checkpoint after each, until the quota is met or a check fails.
+
+Restarts hide leaks, so one exporter runs until the quota is met, and the rounds that end it come
+last. A fault counts once it has been seen to take effect and to clear.
+"""
 
 import random
 import signal

@@ -2,6 +2,11 @@
 
 The rules are those of docs/state.md and docs/runbook.md, and none comes from the exporter's code.
 All times are monotonic.
+
+A verdict may be served from when its fault is injected until its repair has been seen. It must be
+served from when a page has shown it until that repair begins, unless an Xid at least as grave hides
+it. A reload of the driver is a reset only if the exporter saw the GPUs unbound, so what it would
+end is neither required nor forbidden.
 """
 
 import math
