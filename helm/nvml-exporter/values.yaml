@@ -1,4 +1,4 @@
-# A values file written for dcgm-exporter's chart, 4.8 or 4.9, works here too. See docs/helm.md.
+# A values file written for dcgm-exporter's chart, 4.8 or 4.9, works here too: docs/migration.md.
 
 image:
   repository: nvml-exporter  # none is published: build the Dockerfile and push it
@@ -13,6 +13,7 @@ imagePullSecrets: []
 # or the image decides.
 compat: ""
 # The exporter's version 2 YAML file, as a map. The port, the role and the mounts follow it.
+# With `container: true` that mounts the runtime's socket, which is as good as root on the node.
 # dcgm-exporter 4.8.4's {enabled, create, name, key, mountPath, data} is taken too.
 config: {}
 configMap:
@@ -36,7 +37,7 @@ releaseFile:
   directory: /run/nvml-exporter
 
 # Profiling fields before Hopper, and NVSwitches, need a DCGM host engine: give an address, or run the
-# sidecar. While it reads the counters, Nsight cannot. See "A DCGM host engine" in docs/helm.md.
+# sidecar. While it reads the counters, Nsight cannot. See "A DCGM host engine" in docs/install.md.
 hostEngine:
   # HOST[:PORT] of the engine on the pod's own node, or unix:///PATH there. $(NODE_IP) is that node.
   address: ""
@@ -60,11 +61,14 @@ state:
   # hostPath outlives the pod, and emptyDir only its container. auto is hostPath for a pod that has
   # another host path, unless these values say runAsNonRoot.
   volume: auto
-  directory: ""  # on the node, with a directory in it for each release; by default under kubeletRoot
+  # On the node, with a directory in it for each release. By default it is under kubeletRoot, which
+  # is writable even where most of the host is not, as on Talos and Bottlerocket.
+  directory: ""
 # The text of a policy file, which changes Xids' severities and actions, and the limits on repeats.
 policy: ""
 # Read Xids and SXids from the kernel's log too. /dev/kmsg makes the container privileged; a log file
-# on the node, such as /var/log/kern.log, does not.
+# on the node, such as /var/log/kern.log, does not. CAP_SYSLOG is not enough, because the runtime
+# bars the device. A user other than root can read it only if kernel.dmesg_restrict is 0.
 kernelLog:
   enabled: false
   path: /dev/kmsg
@@ -112,7 +116,8 @@ networkPolicy:
   # Either list names the peers that may reach the port. They differ when they are empty:
   #   from: []          admits the pods of this namespace
   #   allowedPeers: []  admits nobody
-  # With neither, it is the first; or the second, beside 4.9's `config` or configMap.existingName.
+  # With neither, it is the first. But it is the second beside compat "4.9", 4.9's `config` or
+  # configMap.existingName.
 
 tlsServerConfig:
   enabled: false
@@ -183,7 +188,9 @@ tolerations:
   - {key: nvidia.com/gpu, operator: Exists}
 runtimeClassName: ""
 priorityClassName: system-node-critical
-hostPID: false  # for each pod's own memory and utilisation
+# For each pod's own memory and utilisation. It also mounts /var/log/containers, read-only, whose
+# links name a process's pod.
+hostPID: false
 hostNetwork: false
 rollingUpdate:
   maxUnavailable: 10%  # one at a time would take a large fleet hours
@@ -220,4 +227,4 @@ startupProbe: {}  # not needed, as /health does not wait for the driver; {enable
 initContainers: []
 extraHostVolumes: []       # {name: NAME, hostPath: PATH}
 extraConfigMapVolumes: []  # volumes, as in a pod
-extraVolumeMounts: []
+extraVolumeMounts: []      # one at a path that the chart also mounts replaces the chart's
