@@ -41,8 +41,9 @@ class Skip(StrEnum):
     """Why a row is not used."""
 
     UNKNOWN_FIELD = "unknown_field"
-    BAD_TYPE = "bad_type"
-    DUPLICATE = "duplicate"
+    BAD_TYPE = "bad_type"  # The type is missing, misspelt, or impossible for this field.
+    DUPLICATE = "duplicate"  # An earlier row has the same name.
+    # DCGM has the field, but no source here does: a ConnectX adapter's, or a switch's without -r.
     NOT_IN_NVML = "not_in_nvml"
 
     @property

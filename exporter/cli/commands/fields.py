@@ -15,8 +15,9 @@ _Topics: TypeAlias = Mapping[str, Sequence[Field]]
 _PREFACE = """\
 # Fields
 
-Every field that a [counters file](counters.md) can name. `make fields` generates this page from
-the catalog in `exporter/fields/catalog/`, and `nvml-exporter fields WORD` searches the same list.
+Every field that a [counters file](configuration.md#counters-files) can name. `make fields`
+generates this page from the catalog in `exporter/fields/catalog/`, and `nvml-exporter fields WORD`
+searches the same list.
 
 All the names in a row give the same value. *Type* is the one that fits; a counters file may
 declare another. *GPUs* is a guide: at run time each GPU is asked, and one that cannot answer has
