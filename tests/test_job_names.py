@@ -191,3 +191,21 @@ def test_a_listed_number_that_no_process_explains_holds_its_gpu_after_a_wait():
     assert listed.holders({}, 10) == {Slot(0): [Workload("hpc", "7")]}
     assert listed.holders({Slot(0): {of_slurm}}, 11) == {Slot(0): [of_slurm]}
     assert listed.holders({}, 12) == {Slot(0): [of_slurm]}
+
+
+def test_where_slurmd_runs_a_listed_number_with_no_process_is_slurms(start, node, tmp_path):
+    (files := tmp_path / "jobs").mkdir()
+    procfs = FakeProcfs(tmp_path / "proc")
+    procfs.add(10, "0::/system.slice/slurmd.service")
+    replace_file(files / "0", "777\n")
+    flags = ("--workloads", "--procfs", procfs, "--hpc-job-mapping-dir", files)
+    page = start("--simulate", node, *flags).until(jobs)
+    assert jobs(page) == [("0", "777", "slurm", "777", "")]
+
+
+@pytest.mark.parametrize("scheduler", ["container", "systemd"])
+def test_a_container_or_a_unit_is_a_job_of_its_host_alone(start, node, scheduler):
+    owner = {"scheduler": scheduler, "workload": "trainer"}
+    node.change_gpu(0, processes=[{"pid": 7, "memory_mib": 5, "owner": owner}])
+    page = start("--simulate", node, "--workloads", env={"NODE_NAME": "a"}).until(jobs)
+    assert jobs(page) == [("0", "trainer", scheduler, "trainer@a", "")]

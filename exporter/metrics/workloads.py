@@ -59,7 +59,7 @@ def families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
     jobs = gauge("nvml_workload_job_info", "1 beside a workload's counters, with its job and team.")
     for slot, workload in report.accounts:
         if slot.gpu in identities and (job := report.jobs.get(workload)):
-            jobs.add(labels(slot, workload), 1, **job._asdict())
+            jobs.add(labels(slot, workload), 1, **job.on(labeller.host_name)._asdict())
     yield jobs
 
 

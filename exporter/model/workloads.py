@@ -51,6 +51,11 @@ class Job(NamedTuple):
         kind = "Pod" if workload.scheduler == "kubernetes" else workload.scheduler
         return cls.from_text(workload.workload, kind, team)
 
+    def on(self, host: str | None) -> "Job":
+        """A container's or a unit's namesake on another host is no part of it."""
+        is_local = host and self.job_kind in ("container", "systemd")
+        return self._replace(job_name=f"{self.job_name}@{host}") if is_local else self
+
 
 class Slot(NamedTuple):
     """A whole GPU or one of its MIG instances."""

@@ -3,8 +3,9 @@
 A file gives only an id. If that is a Slurm job's, its processes are a workload with a user too,
 and the holder must be that same workload, or one job would have two accounts.
 
-So a number waits 10 s for a process of that Slurm job before it becomes an `hpc` workload. If a
-holder's scheduler or user is learnt late, its counters start again under the new labels.
+So a number waits 10 s for a process of that Slurm job. After that it is Slurm's all the same if
+slurmd runs here, and else an `hpc` workload. If a holder's scheduler or user is learnt late, its
+counters start again under the new labels.
 """
 
 import asyncio
@@ -68,7 +69,9 @@ class ListedJobs:
         for slot, here in running.items():
             # A prolog may write another name than the id, such as that of an array's task.
             if any(w.scheduler == "slurm" and w.workload not in self._listed_at for w in here):
-                holders[slot] = [each for each in holders.get(slot, ()) if each.scheduler != "hpc"]
+                holders[slot] = [
+                    each for each in holders.get(slot, ()) if each.user or each in here
+                ]
         return holders
 
     def _learn(self, workloads: Iterable[Workload]) -> None:

@@ -20,6 +20,7 @@ _V2 = re.compile(rf"/job_(?P<job>{NUMBER})/step_")
 _SLUID = re.compile(r"/(?P<sluid>s[0-9A-HJKMNP-TV-Z]{13})/step_")
 _STEP_DAEMON = re.compile(rf"slurmstepd: \[({NUMBER})\.")
 _SLURMS_OWN = re.compile(r"/step_extern(?:/|$)|/step_[^/]+/slurm$")  # These run as root.
+_NODE_DAEMON = re.compile(r"/slurmd\.service$")
 _REMEMBERED = 4096
 
 
@@ -47,7 +48,8 @@ class SlurmJobs:
     def find(self, ids: Collection[str]) -> set[Workload]:
         """Return the workloads of these jobs, from the cgroups of all processes, on a GPU or not.
 
-        One that has only Slurm's own processes here may lack its user.
+        One that has only Slurm's own processes here may lack its user. Where slurmd runs, so may
+        one that has no process at all.
         """
         found = set()
         for pid in self._procfs.pids():
@@ -55,6 +57,8 @@ class SlurmJobs:
             if (workload := self._in_cgroup(process)) and workload.workload in ids:
                 is_task = not process.search(_SLURMS_OWN)
                 found.add((is_task and self._of_task(pid, process)) or workload)
+            elif process.search(_NODE_DAEMON):
+                found |= {_job(job, None) for job in ids}
         return found
 
     def job_of(self, workload: Workload) -> Job | None:

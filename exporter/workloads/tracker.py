@@ -129,7 +129,9 @@ class Tracker:
         unread = [
             n
             for n, gpu in gpus.items()
-            if not gpu.answers and now - seen[n].billed_at >= self._interval
+            if not gpu.answers
+            and gpu.status.state is not State.STARTING  # The accounts begin at its first reading.
+            and now - seen[n].billed_at >= self._interval
         ]
         if fresh or unread:
             self._refresh(snapshots.value, now)

@@ -160,7 +160,7 @@ prometheusRule:
   jobStalled:
     for: 15m
     # Kinds of job that may spin while they wait for requests, and so never raise NvmlJobStalled.
-    serverKinds: [Deployment, ReplicaSet, StatefulSet, DaemonSet, LeaderWorkerSet, RayService]
+    serverKinds: [Deployment, ReplicaSet, StatefulSet, DaemonSet, LeaderWorkerSet, RayService, systemd]
 dashboards:
   enabled: true
   namespace: ""

@@ -15,6 +15,7 @@ GROWS = {
     "saving": ("idle",),  # and moving data over PCIe
     "unknown": ("unknown",),
     "lost": ("unknown",),  # and its GPU is down
+    "sharing": (),  # and running nothing, on a GPU that another keeps busy
     "unscraped": (),
     "restarting": (),  # its exporter, whose counters begin again
     "ended": (),
@@ -65,6 +66,8 @@ class Rank(NamedTuple):
             )
         if now != "ended":
             yield "nvml_workload_info", who, 1
+            is_quiet = now in ("idle", "saving", "sharing")
+            yield "nvml_workload_sm_utilization_ratio", who, int(not is_quiet)
 
 
 class Story(NamedTuple):
@@ -96,6 +99,8 @@ HANGS = {10: "stalled"}
 IS_IDLE, IS_GONE = "GPU 0 on b is idle", "GPU 0 on b has left the job or does not answer"
 OTHER_NAMESPACE = TRAIN | {"namespace": "search"}
 QUOTED = TRAIN | {"job_name": 'a"} or {{ .x }} \\'}
+POD = TRAIN | {"job_kind": "Pod"}
+ALONE = " It was judged alone. If it is one rank of a job, it may be waiting for another."
 MIG = {"device": (("GPU_I_ID", "3"),), "share": 1 / 7}
 
 STORIES = [
@@ -116,6 +121,19 @@ STORIES = [
         (TRAIN,),
         spinning(2, IS_IDLE),
     ),
+    Story(
+        "a reading is late during the wait",
+        job(HANGS, {10: "idle", 20: "unknown", 21: "idle", 26: "unknown", 26.5: "idle"}),
+        (TRAIN,),
+        spinning(2, IS_IDLE),
+    ),
+    Story(
+        "the dead rank shares a GPU",
+        [*job(HANGS), Rank("b", 0, {10: "sharing"}, pod="dead")],
+        (TRAIN,),
+        spinning(2, IS_IDLE),
+    ),
+    Story("a pod whose job is not known", job(HANGS, job=POD)[:2], (POD,), spinning(2) + ALONE),
     Story(
         "a sidecar has a context and no time",
         [*job(HANGS), Rank("b", 0, {}, share=0, pod="sidecar")],
@@ -141,6 +159,10 @@ STORIES = [
         "one rank compiles again", job({5: "stalled", 19: "working"}, {5: "idle", 19: "working"})
     ),
     Story("evaluation on one rank", job(HANGS, {})),
+    Story(
+        "a sharer waits for one that works",
+        [*job(HANGS, {}), Rank("b", 0, {0: "sharing"}, pod="x")],
+    ),
     Story("wholly idle", job({10: "idle"})),
     Story("idle, and a node dies", job({10: "idle"}, {10: "unscraped"})),
     Story("one GPU answers, but its activity is unknown", job(HANGS, {10: "unknown"})),

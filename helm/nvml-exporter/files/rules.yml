@@ -766,6 +766,8 @@ groups:
     rules:
       # Each device that a job holds and that answers: 2 stalled, 1 idle, 0 working or unknown.
       # An idle GPU that moves data over PCIe is working, as when it writes a checkpoint.
+      # A sharer that runs nothing beside a stalled one is idle. Where some of the time was not
+      # read, half of it is enough, so that one late reading does not restart the alert's wait.
       # `namespace` becomes the workload's own, which only Kubernetes and Nomad have.
       - record: job_gpu:nvml_halted
         expr: |
@@ -777,9 +779,20 @@ groups:
               nvml_workload_job_info{scheduler!=""}
               * ignoring (job_name, job_kind, team, exported_team) group_left () (
                 (
-                  (
+                  1 + (
+                    max_over_time(nvml_workload_sm_utilization_ratio[3m]) == 0
+                    and rate(nvml_workload_stalled_seconds_total[3m]) == 0
+                    and on (instance, gpu) rate(nvml_workload_stalled_seconds_total[3m]) > 0
+                  )
+                  or (
                     rate(nvml_workload_stalled_seconds_total[3m]) + rate(nvml_workload_idle_seconds_total[3m])
-                    > bool 0.95 * rate(nvml_workload_gpu_seconds_total[3m])
+                    > bool (
+                      0.5 * rate(nvml_workload_gpu_seconds_total[3m]) and ignoring (of) (
+                        nvml_workload_unknown_seconds_total{of="activity"}
+                        unless nvml_workload_unknown_seconds_total == nvml_workload_unknown_seconds_total offset 3m
+                      )
+                      or 0.95 * rate(nvml_workload_gpu_seconds_total[3m])
+                    )
                   ) * (
                     1 + (rate(nvml_workload_stalled_seconds_total[3m]) > bool rate(nvml_workload_idle_seconds_total[3m]))
                   )
@@ -810,7 +823,7 @@ groups:
       - alert: NvmlJobStalled
         expr: |
           count by (scheduler, namespace, job_kind, job_name) (
-            job_gpu:nvml_halted{job_kind!~"Deployment|ReplicaSet|StatefulSet|DaemonSet|LeaderWorkerSet|RayService"} == 2
+            job_gpu:nvml_halted{job_kind!~"Deployment|ReplicaSet|StatefulSet|DaemonSet|LeaderWorkerSet|RayService|systemd"} == 2
           )
           unless on (scheduler, namespace, job_kind, job_name) job_gpu:nvml_halted == 0
         for: 15m
@@ -828,4 +841,6 @@ groups:
             {{- range printf "topk(10, job_gpu:nvml_halted{%s} == 1)" $job | query | sortByLabel "gpu" | sortByLabel "instance" }}
             Suspect: GPU {{ .Labels.gpu }}{{ with .Labels.GPU_I_ID }} MIG {{ . }}{{ end }}
             on {{ or .Labels.hostname .Labels.Hostname .Labels.instance }} is idle.{{ end }}
+            {{- if eq $labels.job_kind "Pod" "container" }}
+            It was judged alone. If it is one rank of a job, it may be waiting for another.{{ end }}
           runbook_url: docs/runbook.md#nvmljobstalled
