@@ -113,7 +113,7 @@ def test_a_long_message_is_cut_and_keeps_its_steps():
 def test_our_own_outage_or_no_gpu_is_neither_sick_nor_well(snapshot, reason):
     conditions = rules.judge(snapshot, "first")
     assert set(said([*conditions, rules.for_eks(conditions)]).values()) == {("Unknown", reason)}
-    assert f"`{reason}`" in (ROOT / "docs/node-conditions.md").read_text()
+    assert f"`{reason}`" in (ROOT / "docs/draining.md").read_text()
 
 
 def test_a_fault_stands_through_a_release():
@@ -205,7 +205,7 @@ def test_eks_gets_its_own_reasons_and_polarity(verdicts, status, reason):
 def test_the_manual_has_the_reason_of_each_failure_in_the_checks():
     source = "".join(path.read_text() for path in (ROOT / "exporter/health").glob("*.py"))
     reasons = set(re.findall(r'Level\.FAIL,\s+"(\w+)"', source)) - {"driver_crashed"}  # no action
-    page = (ROOT / "docs/node-conditions.md").read_text()
+    page = (ROOT / "docs/draining.md").read_text()
     assert reasons
     assert [reason for reason in reasons if f"`{words.camel_case(reason)}`" not in page] == []
 

@@ -18,7 +18,7 @@ _OF_THE_DRIVER = {
 class Unknown(NamedTuple):
     """Why it cannot be said that the GPUs are well."""
 
-    reason: str  # docs/node-conditions.md lists them
+    reason: str  # docs/draining.md lists them
     message: str
 
 

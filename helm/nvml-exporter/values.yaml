@@ -72,7 +72,7 @@ policy: ""
 kernelLog:
   enabled: false
   path: /dev/kmsg
-# Publish verdicts as conditions and Events on each Node. See docs/node-conditions.md.
+# Publish verdicts as conditions and Events on each Node. See docs/draining.md.
 nodeConditions:
   enabled: false
   dryRun: false          # only log what would be written, with no role and no token
@@ -145,7 +145,7 @@ serviceMonitor:
   interval: 15s
   scrapeTimeout: ""  # by default Prometheus's own, or the interval if that is shorter
   honorLabels: false
-  relabelings: []
+  relabelings: []  # docs/alerts.md has those that keep a node's labels when its pod is replaced
   metricRelabelings: []
   # These two replace what the chart works out from tlsServerConfig and basicAuth.
   tlsConfig: {}

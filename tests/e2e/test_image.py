@@ -25,7 +25,7 @@ TEMP, POWER = "DCGM_FI_DEV_GPU_TEMP", "DCGM_FI_DEV_POWER_USAGE"
 POD_RESOURCES = "/var/lib/kubelet/pod-resources"
 GPU, HELD = "nvidia.com/gpu", made_up_uuid("00000000:1A:00.0")
 CONDITIONS = ("GpuResetRequired", "GpuRebootRequired", "GpuRepairRequired")
-CONDITIONS_PAGE = ROOT / "docs/node-conditions.md"
+CONDITIONS_PAGE = ROOT / "docs/draining.md"
 OWNER = {"namespace": "ml", "pod": "train", "container": "main"}
 
 

@@ -52,7 +52,7 @@ def slurm(tmp_path, tracking):
 @pytest.fixture
 def checked_slurm(tmp_path):
     """It has the manual's script and settings, with this machine's paths and a short interval."""
-    manual = (ROOT / "docs/slurm-health.md").read_text()
+    [manual] = re.findall(r"(?s)\n## Slurm\n.*?\n## ", (ROOT / "docs/draining.md").read_text())
     script, settings = re.findall(r"(?s)```(?:sh|ini)\n(.*?)```", manual)
     script = script.replace("/etc/slurm/slurm.conf", f"/run/slurm.conf PYTHONPATH={ROOT}")
     program = tmp_path / "gpu-health"
