@@ -5,7 +5,8 @@ a container that was given only some, so a GPU is never called missing merely be
 it and NVML does not.
 
 GPUs that are remembered from before a restart are presumed to be there, under their old numbers,
-until their workers find out.
+until their workers find out. One that is not found is forgotten if it has moved to another slot, or
+if a reboot leaves as many GPUs as before, or only those of another machine.
 """
 
 from collections.abc import Iterator, Mapping

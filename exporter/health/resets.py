@@ -1,7 +1,11 @@
 """How a reset is recognised, since NVML never says that there was one.
 
 A reset needs every handle closed, ours too. So a sign that shows while ours stayed open is believed
-only if it lasts, and an error that comes and goes is no sign at all.
+only if it lasts, and an error that comes and goes is no sign at all. A release alone is no reset.
+
+The signs are an energy counter that has started anew (or without one, the count of ECC errors), a
+new binding or version of the driver, and the end of the driver's wish for a reset. A reset is
+missed if the card has no such sign, or has used more energy since than it had before.
 """
 
 import math

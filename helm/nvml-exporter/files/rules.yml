@@ -58,6 +58,7 @@ groups:
             unless on (instance) (nvml_gpus > 0 or nvml_gpu_state)
           )
 
+      # The driver flags the whole node, or a switch had a fatal SXid.
       - record: instance:nvml_reboot:needed
         expr: |
           group without (gpu, UUID, uuid, pci_bus_id, device, modelName, action, reason, check) (
@@ -128,6 +129,7 @@ groups:
             nvml_gpu_health{check!~"reachable|xid|nvswitch|fabric"} == 2
           )
 
+      # Any GPU of the node fails the check `fabric`.
       - record: instance:nvml_fabric:failed
         expr: |
           group without (gpu, UUID, uuid, pci_bus_id, device, modelName, check) (
@@ -658,6 +660,7 @@ groups:
             "namespace", "$1", "exported_namespace", "(.+)"
           ))
 
+      # This and the next four are steps towards job_gpu:nvml_slow.
       - record: job_gpu:nvml_busy_clock_mhz
         expr: |
           job_gpu:nvml_held * on (instance, gpu) group_left ()
