@@ -314,8 +314,11 @@ class Collector:
         }
         snapshot = Snapshot(
             fault=driver.fault,
+            driver_since=driver.since,
+            started=self._log.started,
             gpus=tuple(gpu.snapshot() for gpu in inventory.gpus),
             uncounted=tuple(gpu.snapshot() for gpu in inventory.uncounted),
+            nameless=inventory.nameless,
             counts={layer: count for layer, count in counts.items() if count is not None},
             sources=kernel_log.sources,
             unparsed_xid_lines=None if kernel_log.up is None else kernel_log.unparsed,

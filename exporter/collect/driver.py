@@ -6,6 +6,7 @@ stays until the workers have started, so that GPUs without persistence mode boot
 """
 
 import math
+import time
 
 from exporter.collect.settings import Timing
 from exporter.model.gpus import DriverError, DriverFault, PciGpu
@@ -24,12 +25,16 @@ class DriverState:
         self.fault: DriverFault | None = DriverFault(DriverError.STARTING)
         self.sick_at = -math.inf  # the last time at which it was hung or crashing
         self.overdue_at = math.inf  # when a hang has outlasted the driver's own recovery
+        self.since = time.time()  # when it came up, or its fault was noticed
+        self._reason: DriverError | None = DriverError.STARTING  # as of then
         self._timing, self._in_container = timing, in_container
 
     def is_(self, *reasons: DriverError) -> bool:
         return self.fault is not None and self.fault.reason in reasons
 
     def advance(self, now: float, *, may_be_recovering: bool) -> None:
+        if (reason := self.fault.reason if self.fault else None) is not self._reason:
+            self._reason, self.since = reason, time.time()
         if self.is_(DriverError.HUNG, DriverError.CRASHED):
             self.sick_at = now
         overdue = now >= self.overdue_at and not may_be_recovering

@@ -45,7 +45,7 @@ class EventLog:
     def __init__(self) -> None:
         self._driver: DriverFault | None = DriverFault(DriverError.STARTING)
         self._own_trouble = ""
-        self._started = time.time()
+        self.started = time.time()
         self._last: dict[Hashable, _LastLogged] = {}
         self._events: tuple[LogEvent, ...] = ()
 
@@ -145,7 +145,7 @@ class EventLog:
     def _note_repairs(self, gpu: GpuSnapshot, last: _LastLogged) -> None:
         news = list(takewhile(lambda entry: entry != last.entry, reversed(gpu.journal)))
         for entry in reversed(news):
-            is_recalled = last.entry is None and entry.time < self._started
+            is_recalled = last.entry is None and entry.time < self.started
             if entry.kind is not Happening.FAULT and not is_recalled:
                 self._say(Level.PASS, gpu.identity, f"has had a {journal.describe(entry)}")
         last.entry = news[0] if news else last.entry

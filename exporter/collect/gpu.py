@@ -133,7 +133,7 @@ class Gpu:
         # As a witness: when its latest call returned, and when its latest whole reading began.
         self.answered_at = self.read_from = -math.inf
 
-        self._timing = timing
+        self._timing, self._state_since = timing, time.time()
         self._vitals, self._expires, self._slow = NO_VITALS, math.inf, False
         self._first_answers: dict[Source, Answer] = {}  # of a first reading that is slow
         self._starts = self._readings = 0
@@ -343,6 +343,7 @@ class Gpu:
         return GpuSnapshot(
             identity=self.identity,
             status=self.status,
+            state_since=self._state_since,
             past=history.counts,
             health=judge.verdicts,
             first_said=history.faults.standing,
@@ -494,6 +495,8 @@ class Gpu:
         self._start_at = 0.0
 
     def _enter(self, status: Status) -> None:
+        if status.state is not self.state:
+            self._state_since = time.time()
         self.status = status
         self.tried |= status.state is not State.STARTING
         self.singled_out &= self.is_suspect

@@ -37,6 +37,7 @@ class Inventory:
         self.bus: tuple[PciGpu, ...] | None = None  # None on a machine that has no PCI bus
         self.count: int | None = None
         self.needs_recount = False  # NVML's order may have changed since that count
+        self.nameless = 0  # how many missing GPUs the one with no address stands for
 
         self._settings, self._given_every_gpu = settings, given_every_gpu
         self._remembered: tuple[Identity, ...] = ()
@@ -362,4 +363,5 @@ class Inventory:
         absent = next((group for group in groups if len(group) <= short), [])
         status = Status(State.MISSING, f"NVML counts {count} GPU(s), and {expected} are expected")
         found: dict[str | None, Status] = {pci.bus_id: status for pci in absent}
-        return found | ({None: status} if len(found) < short else {})
+        self.nameless = short - len(found)
+        return found | ({None: status} if self.nameless else {})

@@ -8,6 +8,7 @@ the call returns, the same worker carries on. After --kill-after it is killed, o
 only when it is really gone. On a hung driver, only one worker is killed in each --kill-after.
 """
 
+import time
 from collections import deque
 from collections.abc import Collection, Iterator
 from enum import IntEnum
@@ -15,6 +16,7 @@ from typing import NamedTuple
 
 from exporter.collect.settings import Timing
 from exporter.model.readings import Reading
+from exporter.util.durations import moment
 from exporter.workers.pool import Worker
 from exporter.workers.protocol import Started
 
@@ -105,12 +107,13 @@ class Stalls:
         return in_call and self.waited(worker, now) >= _SLOW * self._timing.read_timeout
 
     def describe(self, worker: Worker, now: float) -> str:
-        seconds = f"{self.waited(worker, now):.1f} s"
+        """Name the moment and not the length, since the text is kept while the stall lasts."""
+        since = moment(time.time() - (now - (worker.waiting_since() or now)))
         if worker.stopped:
             return "the worker has been stopped by a signal; send it SIGCONT"
         if call := worker.call:
-            return f"{call} has not returned for {seconds}"
-        return f"the worker has been silent for {seconds}; check our limits on CPU and memory"
+            return f"{call} has not returned since {since}"
+        return f"the worker has been silent since {since}; check our limits on CPU and memory"
 
     def end_one(self, now: float, *, driver_hung: bool) -> Worker | None:
         """Kill a worker that has been stuck for too long, if there is one, and each only once."""

@@ -64,6 +64,7 @@ class GpuSnapshot:
     past: EventCounts
     health: Mapping[str, Verdict]  # by check; those that cannot be judged are left out
     first_said: Mapping[str, Verdict] = field(default_factory=dict)  # those that have an action
+    state_since: float | None = None  # Unix time at which its state was noticed
     waiting: tuple[str, ...] = ()  # the checks that will soon be able to decide
     has_xid_in_doubt: bool = (
         False  # a critical one, which only warns since a reset may have followed
@@ -151,9 +152,12 @@ class Snapshot:
     fault: DriverFault | None  # None while NVML can be reached
     gpus: tuple[GpuSnapshot, ...] = ()
     uncounted: tuple[GpuSnapshot, ...] = ()  # missing or passed through, and unknown to NVML
+    nameless: int = 0  # how many missing GPUs the one among them with no address stands for
     counts: dict[str, int] = field(default_factory=dict)  # GPUs at each layer, where known
     sources: dict[str, bool] = field(default_factory=dict)  # whether each that is on is up
     events: tuple[LogEvent, ...] = ()  # the latest last
+    started: float | None = None  # Unix time, of the exporter
+    driver_since: float | None = None  # Unix time at which it came up, or its fault was noticed
     ready: bool = False  # the first attempt to read has ended, either way
     unparsed_xid_lines: int | None = None  # None while the kernel's log is not used
     sxids: Mapping[Sxid, int] = field(default_factory=dict)

@@ -1,6 +1,7 @@
-"""Durations as Go writes them."""
+"""Durations as Go writes them, and moments as our messages do."""
 
 import re
+from datetime import UTC, datetime
 
 _MICRO = dict.fromkeys(("us", "\u00b5s", "\u03bcs"), 1e-6)
 _UNITS = {"ns": 1e-9, **_MICRO, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
@@ -17,3 +18,7 @@ def seconds(text: str) -> float:
 def text(duration: float) -> str:
     """Write seconds so that `seconds` reads them back."""
     return f"{duration:.9f}".rstrip("0").removesuffix(".") + "s"
+
+
+def moment(unix_time: float) -> str:
+    return datetime.fromtimestamp(unix_time, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
