@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -121,8 +121,8 @@ class Exporter:
                 await self._collecting.remembers.wait()
         self._publish()
 
-    def _jobs_on(self, gpu: Identity) -> tuple[str, ...]:
-        return naming.jobs_on(self._snapshots.value, gpu)
+    def _jobs_on(self, gpu: Identity, instances: Collection[int | None]) -> tuple[str, ...]:
+        return naming.jobs_on(self._snapshots.value, gpu, instances)
 
     def _parts(self) -> Iterator[Callable[[], Awaitable[None]]]:
         yield partial(self._collecting.run, guarded=True)

@@ -10,7 +10,7 @@ paused, and that time is left out of every limit.
 
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 from exporter.collect.blame import Blame
@@ -27,10 +27,11 @@ from exporter.collect.stalls import Stalls, StuckOn
 from exporter.fields.catalog import PER_INSTANCE
 from exporter.health import readings
 from exporter.host.xid_lines import LoggedXids
-from exporter.model.gpus import DriverError, Identity, PciGpu
+from exporter.model.gpus import DriverError, PciGpu
 from exporter.model.readings import Partial, Reading, XidEvent
 from exporter.model.snapshot import Snapshot
 from exporter.model.sources import Own, Source
+from exporter.model.workloads import JobsOn
 from exporter.util.errors import Guard
 from exporter.workers.pool import Worker, WorkerPool
 from exporter.workers.protocol import (
@@ -71,7 +72,7 @@ class Collector:
         self._peers = PeerWatch(settings.policy.link_wait)
         self.remembering = Remembering(self._inventory, self._router)
         self.recalling = False  # the state directory has yet to answer
-        self.jobs_on: Callable[[Identity], tuple[str, ...]] = lambda _: ()
+        self.jobs_on: JobsOn = lambda *_: ()
         self._workers: dict[Worker, Gpu] = {}
         self._blame = Blame(
             self._inventory, self._driver, self._stalls, self._workers, self._timing

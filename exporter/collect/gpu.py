@@ -34,7 +34,6 @@ is lost, missing or needs a reset, so that worker is replaced when the bus chang
 import logging
 import math
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from enum import Enum, auto
 
@@ -72,6 +71,7 @@ from exporter.model.readings import NO_VITALS, Partial, Reading, Vitals, XidEven
 from exporter.model.snapshot import GpuSnapshot
 from exporter.model.sources import PENDING, STALE, Answer, Own, Source
 from exporter.model.verdicts import PASS, Level, Verdict
+from exporter.model.workloads import JobsOn
 from exporter.util.backoff import Backoff
 from exporter.workers.protocol import (
     Crashed,
@@ -275,7 +275,7 @@ class Gpu:
         node: NodeLinks = _ALONE,
         usual: UsualPace = _NO_PEERS,
         switches: Verdict | None = None,
-        jobs: Callable[[Identity], tuple[str, ...]] = lambda _: (),
+        jobs: JobsOn = lambda *_: (),
     ) -> None:
         """Hand its judge all that is known now."""
         history, pci = self.history, self.pci

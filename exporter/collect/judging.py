@@ -2,14 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable
 from functools import partial
 
+from exporter.health import journal
 from exporter.health.checks import judge, standing_xids
 from exporter.health.evidence import WAITING, Evidence
 from exporter.health.faults import Faults
 from exporter.model.gpus import Identity
 from exporter.model.verdicts import Verdict
+from exporter.model.workloads import JobsOn
 
 log = logging.getLogger(__name__)
 
@@ -31,19 +32,25 @@ class Judge:
         gpu: Identity,
         evidence: Evidence,
         faults: Faults,
-        jobs: Callable[[Identity], tuple[str, ...]],
+        jobs: JobsOn,
         *,
         stale: bool,
     ) -> Faults:
         """Run the checks, unless the evidence is as last time, and return the faults that stand."""
         if evidence == self.evidence:
             return faults
+        struck = self.evidence.xids.struck if self.evidence else {}
         self.evidence = evidence
         fresh, errors = judge(evidence)
         for check, error in errors.items():
             self._count_error(gpu, check, error)
-        xids, held_by = list(standing_xids(evidence.xids)), partial(jobs, gpu)
+        xids, held_by = list(standing_xids(evidence.xids)), partial(jobs, gpu, [None])
         faults, verdicts = faults.after(fresh, xids, time.time(), held_by, evidence.policy)
+        for code, instances in evidence.xids.struck.items():
+            if new := instances - struck.get(code, frozenset()):
+                hit, more = jobs(gpu, new), code in struck
+                entries = journal.naming(faults.journal, f"xid_{code}", hit, keep=more)
+                faults = faults._replace(journal=entries)
         if stale:  # not even a mere warning ends because its reading is late
             verdicts = {c: v for c, v in self.verdicts.items() if v.level} | verdicts
         self.verdicts, self.waiting = verdicts, tuple(c for c in fresh if fresh[c] is WAITING)

@@ -10,7 +10,7 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,9 +20,10 @@ from exporter.collect.settings import CollectSettings
 from exporter.collect.state_poll import StatePoll
 from exporter.host.machine import Machine, was_given_every_gpu
 from exporter.host.xid_lines import LoggedXids, XidLog
-from exporter.model.gpus import Identity, PciGpu
+from exporter.model.gpus import PciGpu
 from exporter.model.readings import Reading, XidEvent
 from exporter.model.sources import Source
+from exporter.model.workloads import JobsOn
 from exporter.state.keeper import StateKeeper
 from exporter.state.memory import NodeMemory
 from exporter.util.errors import Guard
@@ -96,7 +97,7 @@ class CollectLoop:
     def memory(self) -> NodeMemory:
         return self._collector.remembering.memory()
 
-    def ask_for_jobs(self, jobs_on: Callable[[Identity], tuple[str, ...]]) -> None:
+    def ask_for_jobs(self, jobs_on: JobsOn) -> None:
         """Have each fault recorded with the jobs that this names."""
         self._collector.jobs_on = jobs_on
 

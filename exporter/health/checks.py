@@ -4,7 +4,7 @@ Corrected errors, lifetime counts, idling and the software power cap are normal,
 docs/runbook.md says when each verdict ends.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from exporter.fields.xids import XidKind
 from exporter.health import links, slow
@@ -95,12 +95,15 @@ def xid(e: Evidence) -> Verdict | None:
 
 
 def standing_xids(xids: XidHistory) -> Iterator[Verdict]:
-    return (_of_xid(code, xids.kind(held)) for code, held in xids.standing.items())
+    for code, held in xids.standing.items():
+        yield _of_xid(code, xids.kind(held), xids.struck.get(code, ()))
 
 
-def _of_xid(code: int, kind: XidKind) -> Verdict:
+def _of_xid(code: int, kind: XidKind, places: Collection[int | None] = ()) -> Verdict:
     level = Level.FAIL if kind.severity == "critical" else Level.WARN
-    return Verdict(level, f"xid_{code}", f"Xid {code}: {kind.name}", Action(kind.action))
+    instances = " and ".join(map(str, sorted(each for each in places if each is not None)))
+    where = f", on MIG instance {instances}" if instances else ""
+    return Verdict(level, f"xid_{code}", f"Xid {code}: {kind.name}{where}", Action(kind.action))
 
 
 def _live_reading_agrees(e: Evidence, kind: XidKind) -> bool:

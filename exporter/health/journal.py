@@ -35,6 +35,15 @@ def adding(journal: Journal, new: JournalEntry) -> Journal:
     return tuple(reversed(kept))
 
 
+def naming(journal: Journal, reason: str, jobs: tuple[str, ...], *, keep: bool) -> Journal:
+    """Give the latest fault with this reason these jobs, and with `keep` those it has too."""
+    for n, entry in reversed(list(enumerate(journal))):
+        if entry.kind is Happening.FAULT and entry.reasons == (reason,):
+            named = tuple(dict.fromkeys((*entry.jobs, *jobs))) if keep else jobs
+            return (*journal[:n], entry._replace(jobs=named), *journal[n + 1 :])
+    return journal
+
+
 def escalation(
     journal: Journal, failing: Collection[str], wall: float, policy: Policy
 ) -> Verdict | None:

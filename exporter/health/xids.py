@@ -56,6 +56,8 @@ class XidHistory:
     recent: Window[Xid] = field(default_factory=Window)
     standing: Mapping[int, HeldXid] = field(default_factory=dict)  # by code
     doubtful: Mapping[int, HeldXid] = field(default_factory=dict)  # a reset may have come since
+    # By code, the MIG instances that it has named since it began to stand. None is the whole GPU.
+    places: Mapping[int, frozenset[int | None]] = field(default_factory=dict)
     logged_recovery: int | None = None  # the driver's advice, from its latest Xid 154
     leads: Mapping[int, _Lead] = field(default_factory=dict)
     bursts: Bursts = ()
@@ -67,6 +69,16 @@ class XidHistory:
     @property
     def has_grave_doubt(self) -> bool:
         return any(self.kind(held).severity == "critical" for held in self.doubtful.values())
+
+    @property
+    def struck(self) -> dict[int, frozenset[int | None]]:
+        """The places of each standing Xid that names a MIG instance, and harms only a job."""
+        return {
+            code: self.places[code]
+            for code, held in self.standing.items()
+            if self.places.get(code, {None}) != {None}
+            and self.kind(held).action == Action.RESTART_APP
+        }
 
     def after_event(self, event: XidEvent, now: float, wall: float) -> "XidHistory":
         history, is_new = self._paired(event.code, _FROM_EVENTS, now)
@@ -212,4 +224,6 @@ class XidHistory:
         counts = dict(self.counts)
         before = counts.pop(xid, XidCount(0, wall))
         counts[xid] = XidCount(before.times + 1, wall)
-        return replace(self, counts=counts, recent=self.recent.adding([xid], now))
+        places = {code: each for code, each in self.places.items() if code in self.standing}
+        places[xid.code] = places.get(xid.code, frozenset()) | {xid.instance}
+        return replace(self, counts=counts, places=places, recent=self.recent.adding([xid], now))

@@ -1,9 +1,10 @@
 """Who holds and uses which GPU."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
+from exporter.model.gpus import Identity
 from exporter.model.readings import MigInstance
 
 
@@ -93,6 +94,8 @@ class Holding(NamedTuple):
 Holdings: TypeAlias = Mapping[Slot, tuple[Holding, ...]]  # each in the order of its workloads
 Jobs: TypeAlias = Mapping[Slot, tuple[str, ...]]  # from --hpc-job-mapping-dir
 Offered: TypeAlias = frozenset[str]  # the ids of the devices that the kubelet can give to pods
+# Names the jobs on some of a GPU's MIG instances. None among them stands for the whole GPU.
+JobsOn: TypeAlias = Callable[[Identity, Collection[int | None]], tuple[str, ...]]
 
 MAX_WORKLOADS = 1000
 OTHERS = Workload("", "(others)")  # stands for all the workloads beyond that limit
@@ -140,6 +143,8 @@ class WorkloadReport:
     left_out: Mapping[int | str, str] = field(default_factory=dict)
     spells: Mapping[tuple[Slot, Workload], Spell] = field(default_factory=dict)  # those under way
     jobs: Mapping[Workload, Job] = field(default_factory=dict)  # A newcomer's may be missing.
+    # Who last held each sick GPU that has no known holder now.
+    last_holders: Mapping[int | str, tuple[Workload, ...]] = field(default_factory=dict)
 
     def name(self, workload: Workload) -> Workload:
         return workload if workload in self.named else OTHERS

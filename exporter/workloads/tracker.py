@@ -10,7 +10,7 @@ from functools import partial
 from typing import Protocol
 
 from exporter.model import device_ids
-from exporter.model.gpus import State
+from exporter.model.gpus import NOT_FAULTS, State
 from exporter.model.readings import MigInstance
 from exporter.model.snapshot import GpuSnapshot, Snapshot
 from exporter.model.sources import STALE
@@ -63,6 +63,7 @@ class _GpuUsage:
     energy: int | None = None
     billed_at: float = 0.0
     billed: Holdings = field(default_factory=dict)
+    last_holders: tuple[Workload, ...] = ()  # they are kept for as long as it is sick
 
     def is_current(self, gpu: GpuSnapshot, now: float) -> bool:
         return bool(gpu.answers) and gpu.status.state not in _NOT_ANSWERING and now < self.expires
@@ -206,7 +207,22 @@ class Tracker:
             dict(self._lookup.left_out) if self._lookup else {},
             dict(ledger.spells),
             self._jobs.update(present, {workload for _, workload in ledger.accounts}, now),
+            dict(self._last_holders(snapshot, holdings)),
         )
+
+    def _last_holders(
+        self, snapshot: Snapshot, holdings: Holdings
+    ) -> Iterator[tuple[int | str, tuple[Workload, ...]]]:
+        """Note who holds each GPU, and yield the earlier holders of a sick one that has none."""
+        for gpu in snapshot.every_gpu:
+            number = gpu.identity.key
+            seen = self._seen.get(number) or _GpuUsage()
+            held = (h for slot, each in holdings.items() if slot.gpu == number for h in each)
+            holders = tuple(sorted({holding.workload for holding in held if not holding.nested}))
+            if holders or gpu.status.state in (State.OK, *NOT_FAULTS):
+                seen.last_holders = holders
+            elif seen.last_holders:
+                yield number, seen.last_holders
 
     def _note_instances(self, holdings: Holdings, snapshot: Snapshot) -> None:
         """Ids are reused for other profiles, which a finished workload's series must not take."""
