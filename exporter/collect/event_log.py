@@ -11,6 +11,7 @@ from exporter.health import advice, journal
 from exporter.model.gpus import DriverError, DriverFault, Identity, State, Status
 from exporter.model.snapshot import GpuSnapshot, LogEvent, Snapshot, Xid
 from exporter.model.verdicts import Action, Happening, JournalEntry, Level, Verdict
+from exporter.util.durations import moment
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,10 @@ log = logging.getLogger(__name__)
 # A fault of the driver reaches the workers one by one. Waiting this long before blaming a GPU
 # lets it be logged once, as the driver's.
 _SETTLE_SECONDS = 0.3
-_XID_QUIET_SECONDS = 60.0  # between two lines about one code on one GPU
+# One code on one GPU gets a few lines at once, and after that earns one more in each quiet time.
+_XID_LINES_AT_ONCE = 5
+_XID_QUIET_SECONDS = 60.0
+_LATE_SECONDS = 2.0
 _EVENTS_KEPT = 100
 _WELL = Status(State.OK)
 _STATE_LEVELS = {State.PASSTHROUGH: Level.PASS, State.UNWATCHED: Level.WARN}  # the others fail
@@ -32,7 +36,7 @@ class _LastLogged:
     status: Status = _WELL
     slow: bool = False
     reasons: dict[str, str] = field(default_factory=dict)  # by check
-    xids: dict[Xid, tuple[int, float]] = field(default_factory=dict)  # how many, and when
+    xids: dict[Xid, tuple[int, float]] = field(default_factory=dict)  # how many; when paid for
     action: Action = Action.NONE
     entry: JournalEntry | None = None  # the latest of its journal
     situation: Hashable = None
@@ -72,37 +76,39 @@ class EventLog:
         if detail != self._own_trouble:
             self._own_trouble = detail
             what_to_do = advice.FOR_DRIVER[DriverError.UNWATCHED]
-            self._say(Level.WARN, None, f"NVML cannot be asked (unwatched): {detail}. {what_to_do}")
+            self._say(Level.WARN, None, f"NVML cannot be asked (unwatched): {detail}.", what_to_do)
 
     def deadlines(self) -> list[float]:
         """Return the times at which a line may be due with no further change."""
         return [last.since + _SETTLE_SECONDS for last in self._last.values()]
 
-    def _say(self, level: Level, gpu: Identity | None, text: str) -> None:
+    def _say(self, level: Level, gpu: Identity | None, what: str, what_to_do: str = "") -> None:
         if gpu:
-            text = advice.addressed(text, gpu)
-        log.log(_LOG_LEVELS[level], "%s", f"{gpu} {text}" if gpu else text)
-        self._events = (*self._events[1 - _EVENTS_KEPT :], LogEvent(time.time(), level, gpu, text))
+            what_to_do = advice.addressed(what_to_do, gpu)
+        self._record(LogEvent(time.time(), level, gpu, what, what_to_do), _LOG_LEVELS[level])
+
+    def _record(self, event: LogEvent, log_level: int) -> None:
+        log.log(log_level, "%s", f"{event.gpu} {event.text}" if event.gpu else event.text)
+        self._events = (*self._events[1 - _EVENTS_KEPT :], event)
 
     def _note_driver(self, snapshot: Snapshot) -> None:
         fault, last = snapshot.fault, self._driver
-        self._driver = fault
+        self._driver, what_to_do = fault, advice.for_driver(snapshot).text
         if fault is None:
             if last:
                 count = snapshot.counts["nvml"]
                 self._say(Level.PASS, None, f"The driver is up; NVML counts {count} GPU(s)")
         elif fault.overdue and not (last and last.overdue):
-            what_to_do = advice.steps(Action.REBOOT_NODE)
-            self._say(Level.FAIL, None, f"The driver has not recovered from its hang. {what_to_do}")
+            self._say(Level.FAIL, None, "The driver has not recovered from its hang.", what_to_do)
         elif fault.reason is DriverError.UNWATCHED:
             self.note_own_trouble(fault.detail)
         elif fault.reason is DriverError.STARTING or (last and last.reason is fault.reason):
             pass
         elif fault.reason is DriverError.RELEASED:
-            self._say(Level.PASS, None, f"The GPUs are released. {advice.FOR_DRIVER[fault.reason]}")
+            self._say(Level.PASS, None, "The GPUs are released.", what_to_do)
         else:
             why = f"The driver cannot be reached ({fault.reason}): {fault.detail}."
-            self._say(Level.FAIL, None, f"{why} {advice.FOR_DRIVER[fault.reason]}")
+            self._say(Level.FAIL, None, why, what_to_do)
         if last and not fault:
             self._own_trouble = ""
 
@@ -120,12 +126,13 @@ class EventLog:
         else:
             level = _STATE_LEVELS.get(state, Level.FAIL)
             told = self._advice(gpu, last, gpu.health.get("reachable"))
-            text = told or f"{detail}. {advice.FOR_GPU.get(state, '')}"
-            self._say(level, gpu.identity, f"is {state}: {text.removeprefix(f'it is {state}: ')}")
+            why, what_to_do = told or (f"{detail}.", advice.FOR_GPU.get(state, ""))
+            why = why.removeprefix(f"it is {state}: ")
+            self._say(level, gpu.identity, f"is {state}: {why}", what_to_do)
 
     def _note_pace(self, gpu: GpuSnapshot, last: _LastLogged) -> None:
         if gpu.slow and not last.slow:
-            self._say(Level.WARN, gpu.identity, f"is slow to read. {advice.FOR_SLOW_DRIVER}")
+            self._say(Level.WARN, gpu.identity, "is slow to read.", advice.FOR_SLOW_DRIVER)
         elif last.slow and not gpu.slow and gpu.reading:
             self._say(Level.PASS, gpu.identity, "is read promptly again")
         else:
@@ -133,14 +140,14 @@ class EventLog:
         last.slow = gpu.slow
 
     def _note_xids(self, gpu: GpuSnapshot, last: _LastLogged, now: float) -> None:
+        """The log has these as information, since a verdict that follows has the graver line."""
         for xid, count in gpu.past.xids.items():
-            times, when = last.xids.get(xid, (0, now - _XID_QUIET_SECONDS))
-            if count.times > times and now - when >= _XID_QUIET_SECONDS:
-                last.xids[xid] = count.times, now
-                kind, new = describe(xid.code), count.times - times
-                whose = "; the job's own fault" if kind.cause == "application" else ""
-                text = f"reported Xid {xid.code} ({kind.name}{whose})"
-                self._say(Level.PASS, gpu.identity, text + (f" {new} times" if new > 1 else ""))
+            times, paid_at = last.xids.get(xid, (0, now))
+            owed = max(0.0, paid_at - now)
+            if count.times > times and owed <= (_XID_LINES_AT_ONCE - 1) * _XID_QUIET_SECONDS:
+                last.xids[xid] = count.times, now + owed + _XID_QUIET_SECONDS
+                level, what = _about_xid(xid, count.times - times, count.latest)
+                self._record(LogEvent(count.latest, level, gpu.identity, what), logging.INFO)
 
     def _note_repairs(self, gpu: GpuSnapshot, last: _LastLogged) -> None:
         news = list(takewhile(lambda entry: entry != last.entry, reversed(gpu.journal)))
@@ -158,8 +165,9 @@ class EventLog:
             if verdict.level is Level.PASS:
                 self._say(Level.PASS, gpu.identity, f"passes the check {check} again")
             else:
-                text = self._advice(gpu, last, verdict) or f"{verdict.message}."
-                self._say(verdict.level, gpu.identity, f"does not pass the check {check}: {text}")
+                why, what_to_do = self._advice(gpu, last, verdict) or (f"{verdict.message}.", "")
+                what = f"does not pass the check {check}: {why}"
+                self._say(verdict.level, gpu.identity, what, what_to_do)
 
     def _note_action(self, gpu: GpuSnapshot, last: _LastLogged) -> None:
         """Say an action that no line has, as when a hang turns out to be the GPU's own."""
@@ -167,13 +175,33 @@ class EventLog:
         if not any(each.action is not Action.NONE for each in gpu.health.values()):
             last.action = Action.NONE
         elif verdict and last.action is Action.NONE and last.status.state is gpu.status.state:
-            text = self._advice(gpu, last, verdict)
-            if text:
-                self._say(verdict.level, gpu.identity, f"needs {last.action}: {text}")
+            told = self._advice(gpu, last, verdict)
+            if told:
+                why, what_to_do = told
+                self._say(verdict.level, gpu.identity, f"needs {last.action}: {why}", what_to_do)
 
-    def _advice(self, gpu: GpuSnapshot, last: _LastLogged, verdict: Verdict | None) -> str:
-        """Return all the GPU's advice if this verdict has an action, and note that it was given."""
+    def _advice(
+        self, gpu: GpuSnapshot, last: _LastLogged, verdict: Verdict | None
+    ) -> tuple[str, str] | None:
+        """Return the GPU's faults and steps if this verdict has an action, and note that."""
         if not (verdict and verdict.action is not Action.NONE and (whole := advice.on(gpu))):
-            return ""
+            return None
         last.action = whole.action
-        return advice.sentence(whole)
+        return advice.sentence(whole._replace(steps="")), whole.steps
+
+
+def _about_xid(xid: Xid, times: int, latest: float) -> tuple[Level, str]:
+    """Return how grave it is, and its line. A line that may be late says when the Xid came."""
+    kind = describe(xid.code)
+    if xid.severity == "critical":
+        level, whose = Level.FAIL, "; critical"
+    elif kind.cause == "application":
+        level, whose = Level.PASS, "; the job's own fault"
+    else:
+        level, whose = Level.WARN if xid.severity == "warning" else Level.PASS, ""
+    what = f"reported Xid {xid.code} ({kind.name}{whose})"
+    if xid.instance is not None:
+        what += f" on MIG instance {xid.instance}"
+    if times > 1:
+        return level, f"{what} {times} times, last at {moment(latest)}"
+    return level, f"{what} at {moment(latest)}" if time.time() - latest > _LATE_SECONDS else what

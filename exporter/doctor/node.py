@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from exporter.doctor.report import Finding
-from exporter.health.advice import FOR_DRIVER, steps
+from exporter.health.advice import FOR_DRIVER, for_driver
 from exporter.host.machine import CONTROL_DEVICE, DeviceFiles
 from exporter.model.gpus import DriverError
 from exporter.model.snapshot import Snapshot
@@ -165,12 +165,13 @@ def _fault(seen: Observation) -> Finding | None:
         return None
     reason, detail, overdue = seen.snapshot.fault
     check, what = _FAULTS[reason]
+    action, fix = for_driver(seen.snapshot)
     return Finding(
         check,
         Level.WARN if reason in (DriverError.RELEASED, DriverError.UNWATCHED) else Level.FAIL,
         f"{what}: {detail}" if detail else what,
         reason,
-        steps(Action.REBOOT_NODE) if overdue else _FIXES[reason],
+        _FIXES[reason] if action is Action.NONE else fix,
         Action.REBOOT_NODE if overdue else Action.NONE,
     )
 

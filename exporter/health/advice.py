@@ -1,8 +1,11 @@
 """What an operator should do about each fault."""
 
+from typing import NamedTuple
+
+from exporter.health import journal
 from exporter.model.gpus import DriverError, Identity, State, nvml_spelling
-from exporter.model.snapshot import GpuSnapshot
-from exporter.model.verdicts import Action, Advice, Happening, Level, Verdict
+from exporter.model.snapshot import GpuSnapshot, Snapshot
+from exporter.model.verdicts import Action, Advice, Level, Verdict
 
 _OUR_TROUBLE = "This is the exporter's trouble, so leave the jobs running. It keeps trying."
 
@@ -74,6 +77,7 @@ FOR_SLOW_GPU = {
 
 _DRAIN, _DRAIN_LATER = "Drain the node", "Drain the node when that suits its jobs"
 _VERIFY = "Run `nvml-exporter resume`, and return the node to service only if that succeeds"
+_RESET = "Run `nvidia-smi -r -i ADDRESS`, or reboot the node if that fails"
 STEPS = {
     Action.NONE: (),
     Action.RESTART_APP: ("Restart the job that was running on it",),
@@ -84,7 +88,7 @@ STEPS = {
     Action.RESET_GPU: (
         _DRAIN,
         "Run `nvml-exporter release`",
-        "Run `nvidia-smi -r -i ADDRESS`, or reboot the node if that fails",
+        _RESET,
         _VERIFY,
     ),
     Action.REBOOT_NODE: (_DRAIN, "Reboot it", _VERIFY),
@@ -96,10 +100,38 @@ STEPS = {
 }
 
 
+class Remedy(NamedTuple):
+    """The one thing to do about the driver's state."""
+
+    action: Action
+    text: str
+
+
 def steps(action: Action, level: Level = Level.FAIL) -> str:
-    texts = [_DRAIN_LATER if s is _DRAIN and level < Level.FAIL else s for s in STEPS[action]]
+    later = level < Level.FAIL
+    return _numbered([_DRAIN_LATER if step is _DRAIN and later else step for step in STEPS[action]])
+
+
+def _numbered(texts: list[str]) -> str:
     numbered = (f"{n}. {text}." for n, text in enumerate(texts, 1))
     return f"{texts[0]}." if len(texts) == 1 else " ".join(numbered)
+
+
+def for_driver(snapshot: Snapshot) -> Remedy:
+    """Waiting ends when a hang is overdue, and a release is not ended before its resets."""
+    fault = snapshot.fault
+    if fault is None:
+        return Remedy(Action.NONE, "")
+    if fault.overdue:
+        return Remedy(Action.REBOOT_NODE, steps(Action.REBOOT_NODE))
+    pending = [
+        addressed(_RESET, gpu.identity)
+        for gpu in snapshot.every_gpu
+        if (whole := on(gpu)) and whole.action is Action.RESET_GPU
+    ]
+    if fault.reason is DriverError.RELEASED and pending:
+        return Remedy(Action.RESET_GPU, _numbered([*pending, _VERIFY]))
+    return Remedy(Action.NONE, FOR_DRIVER.get(fault.reason, ""))
 
 
 def on(gpu: GpuSnapshot) -> Advice | None:
@@ -131,8 +163,8 @@ def for_verdict(gpu: GpuSnapshot, verdict: Verdict) -> str:
 
 
 def _jobs_hit(gpu: GpuSnapshot, faults: list[Verdict]) -> tuple[str, ...]:
-    latest = {e.reasons: e.jobs for e in gpu.journal if e.kind is Happening.FAULT}
-    return next(filter(None, (latest.get((verdict.reason,)) for verdict in faults)), ())
+    entries = (journal.latest_fault(gpu.journal, verdict.reason) for verdict in faults)
+    return next((entry.jobs for entry in entries if entry and entry.jobs), ())
 
 
 def addressed(text: str, gpu: Identity) -> str:

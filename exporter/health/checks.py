@@ -101,8 +101,8 @@ def standing_xids(xids: XidHistory) -> Iterator[Verdict]:
 
 def _of_xid(code: int, kind: XidKind, places: Collection[int | None] = ()) -> Verdict:
     level = Level.FAIL if kind.severity == "critical" else Level.WARN
-    instances = " and ".join(map(str, sorted(each for each in places if each is not None)))
-    where = f", on MIG instance {instances}" if instances else ""
+    instances = sorted(each for each in places if each is not None)
+    where = ", on " + " and ".join(f"MIG instance {n}" for n in instances) if instances else ""
     return Verdict(level, f"xid_{code}", f"Xid {code}: {kind.name}{where}", Action(kind.action))
 
 

@@ -35,13 +35,16 @@ def adding(journal: Journal, new: JournalEntry) -> Journal:
     return tuple(reversed(kept))
 
 
+def latest_fault(journal: Journal, reason: str) -> JournalEntry | None:
+    faults = (entry for entry in reversed(journal) if entry.kind is Happening.FAULT)
+    return next((entry for entry in faults if entry.reasons == (reason,)), None)
+
+
 def naming(journal: Journal, reason: str, jobs: tuple[str, ...], *, keep: bool) -> Journal:
     """Give the latest fault with this reason these jobs, and with `keep` those it has too."""
-    for n, entry in reversed(list(enumerate(journal))):
-        if entry.kind is Happening.FAULT and entry.reasons == (reason,):
-            named = tuple(dict.fromkeys((*entry.jobs, *jobs))) if keep else jobs
-            return (*journal[:n], entry._replace(jobs=named), *journal[n + 1 :])
-    return journal
+    fault = latest_fault(journal, reason)
+    named = tuple(dict.fromkeys((*fault.jobs, *jobs))) if fault and keep else jobs
+    return tuple(entry._replace(jobs=named) if entry is fault else entry for entry in journal)
 
 
 def escalation(

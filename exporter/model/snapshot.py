@@ -126,7 +126,12 @@ class LogEvent(NamedTuple):
     time: float  # Unix time
     level: Level
     gpu: Identity | None
-    text: str
+    what: str  # happened
+    advice: str = ""  # as it was then
+
+    @property
+    def text(self) -> str:
+        return f"{self.what} {self.advice}".rstrip()
 
 
 class Usage(NamedTuple):
