@@ -17,10 +17,12 @@ export function scalesOf(gpus, now) {
   const steps = times.flatMap((time) => time.slice(1).map((t, index) => t - time[index]));
   const step = steps.sort((a, b) => a - b)[steps.length >> 1] ?? 1;
   const highest = ({ key, leastTop }) => Math.max(leastTop, ...gpus.flatMap((gpu) => gpu.chart[key]));
+  // Until a few readings show the interval, the span grows to keep the first one in sight.
+  const ages = gpus.filter((gpu) => gpu.state === "ok").map((gpu) => now - (gpu.chart.time.at(-1) ?? now));
   return {
     step,
     end: Math.max(now, ...times.map((time) => time.at(-1))),
-    span: step * Math.max(20, ...times.map((time) => time.length)),
+    span: Math.max(step * Math.max(20, ...times.map((time) => time.length)), 2 * Math.max(...ages)),
     tops: Object.fromEntries(QUANTITIES.map((quantity) => [quantity.key, highest(quantity)])),
   };
 }
@@ -37,6 +39,12 @@ function runs(times, values, { step, end, span }) {
   return found;
 }
 
+/** A working GPU that lacks a value must not look like a sick one. */
+function whyAbsent(gpu, key) {
+  if (key === "utilization_ratio" && gpu.instances.length) return "per MIG";
+  return gpu.checks.reachable?.level === "pass" && gpu.verdict.level === "pass" && !gpu.slow ? "not given" : "no value";
+}
+
 function chart(gpu, { key, name, write, total }, scales) {
   const value = gpu.readings[key];
   const top = gpu.readings[total] || scales.tops[key];
@@ -51,7 +59,8 @@ function chart(gpu, { key, name, write, total }, scales) {
   });
   return html(
     `figure.${key}`,
-    html("figcaption", html("span", name), value === null ? html("i", "no value") : html("b", write(value))),
+    html("figcaption", html("span", name), value === null ? html("i", whyAbsent(gpu, key)) : html("b", write(value))),
+    html("small", gpu.readings[total] && `of ${write(top)}`),
     svg(
       "svg",
       { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img" },
@@ -61,5 +70,4 @@ function chart(gpu, { key, name, write, total }, scales) {
   );
 }
 
-export const charts = (gpu, scales) =>
-  html("div.charts", QUANTITIES.map((quantity) => chart(gpu, quantity, scales)));
+export const charts = (gpu, scales) => QUANTITIES.map((quantity) => chart(gpu, quantity, scales));

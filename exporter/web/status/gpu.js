@@ -2,13 +2,21 @@
 
 import { charts } from "./charts.js";
 import { html } from "./dom.js";
-import { action, badge, clock, counted, gib, nameOf, percent, sentence, spaced, withCommands } from "./words.js";
+import { isInUse, ownerList, ownerName, ownersOf } from "./owners.js";
+import { action, badge, clock, counted, dotted, duration, gibOf } from "./words.js";
+import { namesOf, percent, sentence, spaced, withCommands } from "./words.js";
 
 const VERDICTS = { pass: "healthy", warn: "warning", fail: "failing" };
+const XID_LEVELS = { critical: "fail", warning: "warn" };
 
 /** A GPU that is not being read is never shown as healthy. */
 export function levelOf({ verdict, state }) {
   return verdict && (verdict.level !== "pass" || state === "ok") ? verdict.level : "info";
+}
+
+function status(gpu, level, now) {
+  if (gpu.state !== "ok") return `${spaced(gpu.state)} for ${duration(now - gpu.state_since)}`;
+  return level === "warn" && gpu.checks.slow?.level === "warn" ? "slow" : (VERDICTS[level] ?? "ok");
 }
 
 /** In short: the badge has the state, and the details have its evidence. */
@@ -19,6 +27,7 @@ function trouble(gpu) {
     !reachable && sentence(gpu.detail),
     ...Object.values(others).map((check) => sentence(check.message)),
     silent && gpu.last_success && `Last answered at ${clock(gpu.last_success)}.`,
+    gpu.waiting.length > 0 && `Not yet judged: ${gpu.waiting.map(spaced).join(", ")}.`,
     gpu.slow && "The driver is slow to answer, so some values may be withheld.",
     gpu.allocatable === false && "The kubelet does not offer it to pods.",
   ];
@@ -26,58 +35,73 @@ function trouble(gpu) {
   return html("div.trouble", parts);
 }
 
-function owner(who) {
-  const facts = [
-    who.scheduler,
-    who.container !== who.workload && who.container,
-    who.task,
-    who.user,
-    who.instance != null && `MIG ${who.instance}`,
-    who.memory_used_bytes != null && gib(who.memory_used_bytes),
-    who.sm_utilization_ratio != null && `${percent(who.sm_utilization_ratio)} SM`,
-  ];
+function instance(part, gpu) {
+  const { id, profile, utilization_ratio: use, memory_used_bytes: used, memory_total_bytes: total } = part;
+  const readings = dotted(use === null ? "use not measured" : `${percent(use)} use`, used !== null && gibOf(used, total));
+  const owners = ownersOf(gpu);
+  const isGivenWhole = owners.some((who) => who.instance == null);
+  const xids = gpu.xids.filter((xid) => xid.instance === id);
   return html(
-    "li",
-    html("b", who.namespace && `${who.namespace}/`, who.workload),
-    who.idle && html("span.badge.warn", "idle"),
-    html("span.quiet", facts.filter(Boolean).join(" · ")),
+    "div.instance",
+    html("p", html("b", `MIG ${id}`), html("span.quiet", profile), html("span.use", readings)),
+    ownerList(owners.filter((who) => who.instance === id), !isGivenWhole && isInUse(part)),
+    html("div.badges", xids.map((xid) => badge(XID_LEVELS[xid.severity] ?? "info", `Xid ${xid.code} at ${clock(xid.time)}`))),
   );
 }
 
-function instance({ id, profile, memory_used_bytes: used, memory_total_bytes: total }) {
-  const memory = used !== null && total !== null && `${gib(used)} of ${gib(total)}`;
-  return html("li", html("b", `MIG ${id}`), html("span", profile), html("span.quiet", memory));
+/** After a restart of the exporter, only the record of its fault knows who held a sick GPU. */
+function lastHeld(gpu) {
+  const [entry] = gpu.history;
+  const recorded = gpu.state !== "ok" && entry?.kind === "fault" ? entry.jobs : [];
+  const names = gpu.last_owners.length ? gpu.last_owners.map(ownerName) : recorded;
+  return !ownersOf(gpu).length && names.length > 0 && html("p", "Last held by ", html("b", names.join(", ")));
+}
+
+function happening({ kind, time, reasons, jobs, by }) {
+  const why = reasons.map(spaced).join(", ");
+  const what = kind === "fault" ? why : `${kind}${by && ` by ${by}`}${why && `, for ${why}`}`;
+  return html("li", html("time.quiet", clock(time)), html("span", what, jobs.length > 0 && `, under ${jobs.join(", ")}`));
 }
 
 function details(gpu) {
   const checks = Object.entries(gpu.checks);
   const passed = checks.filter(([, check]) => check.level === "pass").length;
   const xids = gpu.xids.reduce((sum, xid) => sum + xid.count, 0);
-  const summary = checks.length ? `${passed} of ${counted(checks.length, "check")} passed` : "No checks";
+  const repairs = gpu.history.filter(({ kind, reasons }) => kind !== "fault" && reasons.length).length;
+  const summary = dotted(
+    checks.length ? `${passed} of ${counted(checks.length, "check")} passed` : "No checks",
+    xids && counted(xids, "Xid"),
+    repairs && counted(repairs, "earlier repair"),
+  );
   const line = (name, ...text) => html("p", html("b", `${name}: `), text);
+  const xid = ({ code, name, severity, instance: id, count, time }) =>
+    line(`Xid ${code}`, dotted(name, severity, id !== null && `MIG ${id}`, `${count}×, last at ${clock(time)}`));
   return html(
     "details",
-    html("summary", summary, xids && ` · ${counted(xids, "Xid")}`),
+    html("summary", summary),
     html("p.badges", checks.map(([name, check]) => badge(check.level, spaced(name)))),
     checks.map(
       ([name, { message, advice }]) => message && line(spaced(name), `${message}. `, withCommands(advice)),
     ),
-    gpu.xids.map((xid) => line(`Xid ${xid.code}`, `${xid.name}, ${xid.count}×, last at ${clock(xid.time)}`)),
+    gpu.xids.map(xid),
+    gpu.history.length > 0 && [html("p", html("b", "History")), html("ul.history", gpu.history.map(happening))],
     gpu.uuid && html("p", html("code", gpu.uuid)),
   );
 }
 
-export function card(gpu, scales) {
+export function card(gpu, scales, now) {
   const level = levelOf(gpu);
-  const word = gpu.state === "ok" ? (VERDICTS[level] ?? "ok") : spaced(gpu.state);
+  const ids = gpu.instances.map(({ id }) => id);
+  const ofTheWhole = ownersOf(gpu).filter((who) => !ids.includes(who.instance));
   return html(
     `article.${level}`,
-    html("header", html("h3", nameOf(gpu)), badge(level, word)),
+    html("header", html("h3", namesOf([gpu])), badge(level, status(gpu, level, now))),
     html("p.quiet.identity", html("span", gpu.model), html("span", gpu.pci_bus_id)),
-    charts(gpu, scales),
+    html("div.charts", gpu.last_success && charts(gpu, scales)),
     trouble(gpu),
-    html("ul.instances", gpu.instances.map(instance)),
-    html("ul.owners", gpu.owners.map(owner)),
+    html("div.instances", gpu.instances.map((part) => instance(part, gpu))),
+    ownerList(ofTheWhole, !ids.length && isInUse(gpu.readings)),
+    html("div.last", lastHeld(gpu)),
     details(gpu),
   );
 }
