@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -13,7 +14,8 @@ from playwright.sync_api import expect, sync_playwright
 from exporter.simulator.node import made_up_uuid
 from tests.harness import PATIENCE, fetch
 from tests.kubelet import pod
-from tests.test_status import report
+from tests.test_blame import recovering_within
+from tests.test_status import report, slurm, states
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 MODEL = "<img src=x onerror=alert(1)>"
@@ -91,9 +93,10 @@ def test_a_fault_arrives_and_clears_while_the_page_is_open(start, node, visit):
     expect(page.locator(".glance code")).to_have_text(
         ["nvml-exporter release", "nvidia-smi -r -i 00000000:1B:00.0", "nvml-exporter resume"]
     )
-    expect(sick.locator("header .badge")).to_have_text("✕ degraded")
+    expect(sick.locator("header .badge")).to_have_text(re.compile(r"✕ degraded for \d+ s"))
     expect(sick.locator(".action")).to_have_text("Reset the GPU")
     expect(power).to_contain_text("no value")
+    expect(sick.locator(".memory_used_bytes")).to_contain_text("of 79.6 GiB")
     expect(page.locator("article header .badge").first).to_have_text("✓ healthy")
     expect(page.locator(".events li").first).to_contain_text("GPU 1 is degraded")
     expect(sick.get_by_text("✕ reachable")).to_be_visible()  # a refresh has not closed it
@@ -112,7 +115,7 @@ def test_a_node_without_a_driver_says_how_to_get_one(start, node, visit):
     page = visit(start("--simulate", node).url)
     headline = page.locator(".glance h2")
     expect(headline).to_contain_text("The driver cannot be reached: version mismatch")
-    expect(page.locator(".glance li").first).to_contain_text("Reload the module")
+    expect(page.locator(".task").first).to_contain_text("Reload the module")
     node.recover()
     expect(headline).to_contain_text("All 2 GPUs are healthy")
     assert page.complaints == []
@@ -131,7 +134,7 @@ def test_hostile_names_stay_text_on_a_phone_behind_a_proxy(start, node, kubelet,
         expect(page.locator("h1")).to_have_text(MODEL)
         expect(page.locator(".identity").first).to_contain_text(MODEL)
         expect(page.locator(".owners b")).to_have_text(f"ml/{POD}")
-        expect(page.locator(".instances li")).to_contain_text("1.0 GiB of 39.5 GiB")
+        expect(page.locator(".instance")).to_contain_text("1.0 of 39.5 GiB")
         assert page.locator("body img, body script").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         for part, bright in {"backgroundColor": not is_dark, "color": is_dark}.items():
@@ -144,16 +147,105 @@ def test_hostile_names_stay_text_on_a_phone_behind_a_proxy(start, node, kubelet,
     expect(plain.locator("body")).to_have_text("OK")
 
 
-def test_an_owner_shows_all_that_is_known_of_it(start, node, visit):
+@pytest.fixture
+def show(visit):
+    """Opens the page on a report that the test has changed, as if time had passed."""
+
+    def show(exporter, known, **options):
+        page = visit(exporter.url, **options)
+        page.route("**/api/v1/gpus", lambda route: route.fulfill(json=known))
+        page.reload()
+        return page
+
+    return show
+
+
+def test_who_holds_each_gpu_and_who_wastes_it(start, node, show):
+    node.change(gpus=[{"card": "h100", "bus_id": f"0000:1{x}:00.0"} for x in "abcdef"])
+    node.change_gpu(5, mig=[{"instance": n, "slices": 3, "memory_mib": 40448} for n in (1, 2)])
     exporter = start("--simulate", node)
-    known = report(exporter, lambda known: known["gpus"])
-    job = {"scheduler": "slurm", "workload": "4711", "user": "u1001", "instance": 0}
+    known = report(exporter, lambda n: states(n) == ["ok"] * 6 and not n["unknown"])
+    pausing, idle, stalled, listed, _, split = known["gpus"]
+    job = {"scheduler": "slurm", "workload": "4711", "user": "u1001", "team": "vision"}
     use = {"memory_used_bytes": 2**33, "sm_utilization_ratio": 0, "idle": True}
-    known["gpus"][0]["owners"] = [job | use]
+    web = {"scheduler": "kubernetes", "namespace": "ml", "workload": "web-1"}
+    pausing["owners"] = [web | {"job_kind": "Deployment", "job_name": "web", "idle_seconds": 4}]
+    idle["owners"] = [job | use | {"idle_seconds": 3 * 3600}]
+    stalled["owners"] = [job | {"workload": "4712", "stalled_seconds": 600}]
+    listed["hpc_jobs"] = [{"id": "9911", "instance": None}]
+    split["owners"] = [web | {"instance": 2}]
+    split["instances"][0]["utilization_ratio"] = 0
+    split["instances"][1] |= {"utilization_ratio": 0.3, "memory_used_bytes": 2**30}
+    xid = {"code": 31, "name": "", "severity": "warning", "count": 1, "time": time.time()}
+    split["xids"] = [xid | {"instance": 2}]
+    listed["last_success"] = time.time() - 630
+
+    page = show(exporter, known)
+    expect(page.locator(".glance h2")).to_have_text("▲All 6 GPUs are healthy, but 1 job is stalled")
+    expect(page.locator(".spells li")).to_contain_text(
+        ["stalled for 10 minSlurm job 4712on GPU 2", "idle for 3 hSlurm job 4711on GPU 1"]
+    )
+    expect(page.locator("article > .owners li")).to_have_text(
+        [
+            "ml/web-1kubernetes · Deployment web",
+            "Slurm job 4711• idle for 3 hteam vision · u1001 · 8.0 GiB · 0% SM",
+            "Slurm job 4712▲ stalled for 10 minteam vision · u1001",
+            "Job 9911",
+            "In use, owner unknown",
+        ]
+    )
+    free, held = page.locator(".instance").all()
+    expect(held).to_have_text(re.compile("MIG 2.*30% use · 1.0 of 39.5 GiB.*ml/web-1.*Xid 31"))
+    expect(free).not_to_contain_text(re.compile("Xid|web|owner"))
+    expect(page.locator("article").last).not_to_contain_text("no value")
+    expect(page.locator(".glance dl")).to_contain_text("Readings10 min old")
+
+
+def test_a_long_hang_has_one_instruction_and_yesterday_is_readable_on_a_phone(start, node, show):
+    node.change_gpu(0, processes=[{"pid": 10, "memory_mib": 9000, "owner": slurm("`777`")}])
+    flags = "--workloads", "--read-timeout", 1000, "--owner-hold", "500ms"
+    exporter = start("--simulate", node, *flags, command=recovering_within(3))
+    report(exporter, lambda n: states(n) == ["ok", "ok"] and n["gpus"][0]["owners"])
+    node.suffer({"kind": "block"})
+    known = report(exporter, lambda n: any(each["steps"] for each in n["findings"]))
+    known["driver"]["error"]["since"] = known["gpus"][0]["state_since"] = time.time() - 630
+    known["started"] = time.time() - 3.5 * 86400
+    for event in known["events"]:
+        event["time"] -= 86400
+
+    page = show(exporter, known, viewport={"width": 320, "height": 640}, timezone_id="Asia/Tokyo")
+    expect(page.locator(".glance h2")).to_contain_text("The driver has been hung for 10 min")
+    expect(page.locator(".task .action")).to_have_text(["Reboot the node"])
+    expect(page.locator(".task .whose")).to_have_text("Was running slurm `777`")
+    expect(page.locator("main")).not_to_contain_text("3 minutes")
+    expect(page.locator(".glance dl")).to_contain_text("590.48.01 when last read")
+    held = page.locator("article").first
+    expect(held.locator("header .badge")).to_have_text("✕ hung for 10 min")
+    expect(held.locator(".last")).to_have_text("Last held by Slurm job `777`")
+    expect(held.locator(".history")).to_contain_text("driver hung, under slurm `777`")
+    expect(page.locator(".events header")).to_contain_text("Times are in GMT+9")
+    expect(page.locator("footer")).to_contain_text("3 days ago")
+    assert page.locator(".events .what").first.bounding_box()["width"] > 220
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_missing_gpus_are_counted_and_a_release_shows_what_is_left(start, node, visit, tmp_path):
+    page = visit(start("--simulate", "t4", "--expect-gpus", 4).url)
+    expect(page.locator(".glance h2")).to_contain_text("2 of 4 GPUs are missing")
+    expect(page.locator("article h3")).to_have_text(["GPU 0", "GPU 1", "2 unidentified GPUs"])
+    expect(page.locator("main")).not_to_contain_text(re.compile("null|undefined|NaN"))
+
+    exporter = start("--simulate", node, "--release-file", release := tmp_path / "release")
+    exporter.settled()
+    node.suffer({"kind": "xid", "gpu": 1, "xid": 119})
+    report(exporter, lambda known: known["findings"])
+    release.touch()
+    report(exporter, lambda known: known["driver"]["error"])
     page = visit(exporter.url)
-    page.route("**/api/v1/gpus", lambda route: route.fulfill(json=known))
-    parts = ["4711", "idle", "slurm · u1001 · MIG 0 · 8.0 GiB · 0% SM"]
-    expect(page.locator(".owners li > *")).to_have_text(parts)
+    expect(page.locator(".glance h2")).to_contain_text("released, and a reset is pending")
+    expect(page.locator(".glance code")).to_have_text(
+        ["nvidia-smi -r -i 00000000:1B:00.0", "nvml-exporter resume"]
+    )
 
 
 def test_the_page_says_when_the_exporter_stops_answering(start, node, visit):
@@ -169,4 +261,5 @@ def test_the_page_says_when_the_exporter_stops_answering(start, node, visit):
     exporter.process.send_signal(signal.SIGCONT)
     expect(alert).to_be_hidden()
     exporter.stop()
-    expect(alert).to_contain_text("The exporter is not answering")
+    said = r"The exporter is not answering\. What follows is from [^()]* true\. Still trying\."
+    expect(alert).to_have_text(re.compile(f"^{said}$"))

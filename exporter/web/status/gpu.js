@@ -3,8 +3,9 @@
 import { charts } from "./charts.js";
 import { html } from "./dom.js";
 import { isInUse, ownerList, ownerName, ownersOf } from "./owners.js";
-import { action, badge, clock, counted, dotted, duration, gibOf } from "./words.js";
-import { namesOf, percent, sentence, spaced, withCommands } from "./words.js";
+import {
+  action, badge, clock, counted, dotted, duration, gibOf, namesOf, percent, sentence, spaced, withCommands,
+} from "./words.js";
 
 const VERDICTS = { pass: "healthy", warn: "warning", fail: "failing" };
 const XID_LEVELS = { critical: "fail", warning: "warn" };

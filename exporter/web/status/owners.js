@@ -4,7 +4,7 @@ import { html } from "./dom.js";
 import { badge, dotted, duration, gib, percent } from "./words.js";
 
 const SPELL_SECONDS = 30; // Busy jobs pause too, so a shorter spell is not shown.
-const BUSY = 0.05; // of its time, or of its memory
+const BUSY = 0.1; // of its time, or of its memory
 const BY_ID = { slurm: "Slurm job ", hpc: "Job " };
 
 export const ownerName = ({ scheduler, namespace, workload }) =>

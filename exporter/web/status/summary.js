@@ -3,8 +3,9 @@
 import { html } from "./dom.js";
 import { levelOf } from "./gpu.js";
 import { ownerName, ownersOf, spellOf } from "./owners.js";
-import { SIGNS, action, badge, counted, dotted, duration, grouped } from "./words.js";
-import { namesOf, sentence, spaced, unique, withCommands } from "./words.js";
+import {
+  SIGNS, action, badge, counted, dotted, duration, grouped, namesOf, sentence, spaced, unique, withCommands,
+} from "./words.js";
 
 const LAYERS = { pci: "On the bus", nvml: "In NVML", kubelet: "In the kubelet" };
 const SOURCES = { dcgm: "DCGM host engine", hpc_job_mapping: "HPC job files", state: "State directory" };
@@ -13,7 +14,8 @@ const NOT_FAULTS = {
   released: "The GPUs are released",
   unwatched: "The exporter cannot watch the GPUs",
 };
-const OF_THE_DRIVER = ["driver_hung", "driver_crashed"];
+// By the driver's fault, the reason with which each GPU only repeats it.
+const ECHOES = { hung: "driver_hung", crashed: "driver_crashed", no_permission: "gpu_no_permission" };
 const NO_REPAIR = "It needs no reset. If this lasts, see the runbook.";
 const STALLED = "It keeps the GPU busy but shows no progress, as in a hung collective. Tell its owner.";
 
@@ -46,7 +48,8 @@ export function headline(node, now) {
     const [one, many] = sick.every((gpu) => gpu.state === "missing")
       ? ["is missing", "are missing"]
       : ["needs attention", "need attention"];
-    return { level: findings[0].level, text: `${total(sick)} of ${all} ${total(sick) === 1 ? one : many}` };
+    const which = total(gpus) === 1 ? "The GPU" : `${total(sick)} of ${all}`;
+    return { level: findings[0].level, text: `${which} ${total(sick) === 1 ? one : many}` };
   }
   if (!gpus.length) return { level: "info", text: "No GPUs were found" };
   const healthy = gpus.filter((gpu) => levelOf(gpu) === "pass").length;
@@ -73,7 +76,7 @@ function whose(findings, node) {
 function causeOf(finding, node) {
   const checks = Object.values(gpuOf(finding, node).checks);
   const { message } = checks.find((check) => check.reason === finding.reason) ?? finding;
-  return message.replace(/^it is (?=\w+:)/, "");
+  return message.replace(/^it is (\w+):/, (_, state) => `${spaced(state)}:`);
 }
 
 function causes(findings, node, now) {
@@ -104,7 +107,7 @@ function task({ level, about, action: code, steps }, index) {
 function tasks(node, now) {
   const { error } = node.driver;
   const isDrivers = ({ reason, action: code }) =>
-    error && (OF_THE_DRIVER.includes(reason) || (error.action !== "none" && code === error.action));
+    error && (reason === ECHOES[error.reason] || (error.action !== "none" && code === error.action));
   const ofGpus = grouped(node.findings.filter((finding) => !isDrivers(finding)), (finding) => finding.advice).map(
     (group) => ({
       ...group[0],
@@ -115,8 +118,8 @@ function tasks(node, now) {
   if (!error?.steps.length) return ofGpus;
 
   const mended = node.findings.filter(isDrivers);
-  const own = mended.filter(({ reason }) => !OF_THE_DRIVER.includes(reason));
-  const cause = error.detail && html("p.cause", html("b.who", "Driver"), error.detail);
+  const own = mended.filter(({ reason }) => reason !== ECHOES[error.reason]);
+  const cause = error.detail && html("p.cause", html("b.who", "Driver"), sentence(error.detail));
   const isFault = !(error.reason in NOT_FAULTS);
   const level = isFault ? "fail" : (mended[0]?.level ?? "info");
   const ofDriver = { ...error, level, about: [cause, causes(own, node, now), whose(mended, node)] };

@@ -16,7 +16,8 @@ const inGib = (bytes) => (bytes / 2 ** 30).toFixed(bytes < 100 * 2 ** 30 ? 1 : 0
 export const gib = (bytes) => `${inGib(bytes)} GiB`;
 export const gibOf = (used, total) => (total ? `${inGib(used)} of ${gib(total)}` : gib(used));
 export const spaced = (code) => code.replaceAll("_", " ");
-export const sentence = (text) => text && text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
+export const sentence = (text) =>
+  text && text.replace(/^[a-z](?=[a-z]*\b)/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 export const dotted = (...facts) => facts.filter(Boolean).join(" · ");
 export const unique = (texts) => [...new Set(texts)];
