@@ -200,6 +200,12 @@ def test_who_holds_each_gpu_and_who_wastes_it(start, node, show):
     expect(page.locator("article").last).not_to_contain_text("no value")
     expect(page.locator(".glance dl")).to_contain_text("Readings10 min old")
 
+    node.change_gpu(4, answers={"EnforcedPowerLimit": 300_000})
+    exporter = start("--simulate", node)  # which finds a limit that is low from the start at once
+    page = show(exporter, report(exporter, lambda n: n["findings"]))
+    expect(page.locator("article.warn header")).to_have_text("GPU 4▲ slow")
+    expect(page.locator(".task")).to_contain_text(re.compile("300 W.*00000000:1E:00.0 -pl WATTS"))
+
 
 def test_a_long_hang_has_one_instruction_and_yesterday_is_readable_on_a_phone(start, node, show):
     node.change_gpu(0, processes=[{"pid": 10, "memory_mib": 9000, "owner": slurm("`777`")}])
