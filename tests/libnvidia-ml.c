@@ -4,7 +4,8 @@
  * FAKE_NVML_GPUS says how many GPUs it has, FAKE_NVML_MIG how many instances each is split into,
  * and FAKE_NVML_THREAD what the thread does that it starts at init, as driver 580 does: with 0 there
  * is none, with 1 (the default) it sleeps, and with 2 it never does. Built with -DWAKE_AT_MADVISE
- * and preloaded, it writes to a page of zeros just before that is handed back.
+ * and preloaded, it writes to a page of zeros just before that is handed back, and with
+ * FAKE_NVML_THREAD_CRASHES it then dies.
  *
  * Files in the directory FAKE_NVML_DIR cause faults while they exist:
  * WHO.WHAT, where WHO is `load`, `init` or a GPU's index, and WHAT is `block`, `spin`, `segv`,
@@ -55,6 +56,7 @@ static void *background(void *spins) {
     for (;; sem_post(&woken)) {
         while (sem_wait(&wake)) {}
         PAGE_AT(9)[0] += zeroed[0], zeroed[0] = 0; /* The sum stays, unless this write is lost. */
+        if (getenv("FAKE_NVML_THREAD_CRASHES")) raise(SIGSEGV);
     }
     return NULL;
 }

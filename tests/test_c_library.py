@@ -146,6 +146,15 @@ def test_a_worker_whose_thread_ran_during_trimming_reads_nothing(start, c_librar
     assert {pid for pid, who, _ in c_library.calls() if who == "0"} == {str(exporter.worker(0).pid)}
 
 
+def test_trimming_that_crashes_a_worker_is_not_tried_again(start, c_library):
+    env = c_library.build("-DWAKE_AT_MADVISE").env(gpus=1)
+    env |= {"LD_PRELOAD": c_library.path, "FAKE_NVML_THREAD_CRASHES": 1}
+    exporter = start("--trim-memory", env=env)
+    page = exporter.until(lambda page: page.states == ["ok"])
+    assert page.value("nvml_exporter_worker_restarts_total") == 1
+    assert exporter.lines("--trim-memory is given up")
+
+
 def test_mig_instances_are_read_through_nvidia_s_structs(start, c_library):
     env = c_library.build().env(gpus=1) | {"FAKE_NVML_MIG": 2}
     page = start("--release-file=", "--kmsg=", env=env).settled()  # empty, as templates leave them

@@ -155,9 +155,15 @@ def test_an_xid_on_a_mig_instance_names_its_job_and_spares_the_neighbour(start, 
 
     assert advised(2) == [("restart_app", ["slurm on-2"])]
     assert advised(2, 9) == [("restart_app", ["slurm on-2", "slurm on-9"])]
+    node.suffer()
+    node.change_gpu(0, processes=[jobs[0] | {"pid": 20, "owner": slurm("next")}, *jobs[1:]])
+    report(exporter, lambda n: "next" in str(n["gpus"][0]["owners"]))
+    node.suffer({"kind": "xid", "gpu": 0, "xid": 94, "instance": 2, "times": 2})
+    [finding] = report(exporter, lambda n: "next" in str(n["findings"]))["findings"]
+    assert finding["jobs"] == ["slurm on-2", "slurm on-9", "slurm next"]
     node.suffer({"kind": "xid", "gpu": 0, "xid": 95, "instance": 2})  # This one is not contained.
     [finding] = report(exporter, lambda n: n["findings"][0]["reason"] == "xid_95")["findings"]
-    assert finding["jobs"] == ["slurm on-2", "slurm on-3", "slurm on-9"]
+    assert finding["jobs"] == ["slurm next", "slurm on-3", "slurm on-9"]
 
 
 def test_a_hang_has_its_start_one_remedy_the_drivers_version_and_its_last_holder(start, node):
@@ -212,6 +218,8 @@ def test_xids_have_their_own_times_and_a_release_puts_the_reset_first(start, nod
     commands = [step.split("`")[1] for step in error["steps"]]
     assert commands == [f"nvidia-smi -r -i {BUS0}", "nvml-exporter resume"]
     exporter.await_line("The GPUs are released", error["advice"])
+    append(log, line(79))  # A reset does not mend this, so the reboot is the one instruction.
+    report(exporter, lambda n: n["driver"]["error"]["action"] == "reboot_node")
 
 
 def test_an_xid_storm_gets_a_few_lines_and_a_late_one_has_the_time_of_its_xid():

@@ -157,16 +157,27 @@ class Collector:
     def _take(self, worker: Worker, message: Message, now: float) -> None:
         if isinstance(message, Started | Reading):
             self._stalls.note_answer(worker, message)
-        if isinstance(message, Started) and message.trimming not in (None, self._trimming):
-            self._trimming = str(message.trimming)
-            log.info("--trim-memory %s", message.trimming)
+        if self._trims and worker in self._workers:
+            self._note_trimming(worker, message)
         if isinstance(message, Started) and message.spoilt:
-            self._trims = False
             worker.dismiss()
         elif worker is self._discovery.worker:
             self._take_from_discovery(message, now)
         else:
             self._take_from_gpu(worker, message, now)
+
+    def _note_trimming(self, worker: Worker, message: Message) -> None:
+        """A thread whose write was lost may crash its worker before that can say so."""
+        match message:
+            case Started(trimming=str(outcome)):
+                self._trims = not message.spoilt
+            case Exited(failure=OwnFailure()) if not worker.started:
+                self._trims, outcome = False, "is given up: a worker died as it started"
+            case _:
+                return
+        if outcome != self._trimming:
+            self._trimming = outcome
+            log.info("--trim-memory %s", outcome)
 
     def _take_from_discovery(self, message: Message, now: float) -> None:
         if isinstance(message, Discovered):

@@ -203,5 +203,5 @@ def _about_xid(xid: Xid, times: int, latest: float) -> tuple[Level, str]:
     if xid.instance is not None:
         what += f" on MIG instance {xid.instance}"
     if times > 1:
-        return level, f"{what} {times} times, last at {moment(latest)}"
+        return level, f"{what}, {times} times, last at {moment(latest)}"
     return level, f"{what} at {moment(latest)}" if time.time() - latest > _LATE_SECONDS else what

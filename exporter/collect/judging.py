@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from functools import partial
 
 from exporter.health import journal
@@ -45,11 +46,12 @@ class Judge:
         for check, error in errors.items():
             self._count_error(gpu, check, error)
         xids, held_by = list(standing_xids(evidence.xids)), partial(jobs, gpu, [None])
+        recorded = faults.noted
         faults, verdicts = faults.after(fresh, xids, time.time(), held_by, evidence.policy)
         for code, instances in evidence.xids.struck.items():
-            if new := instances - struck.get(code, frozenset()):
-                hit, more = jobs(gpu, new), code in struck
-                entries = journal.naming(faults.journal, f"xid_{code}", hit, keep=more)
+            if new := instances - struck.get(code, Counter()):
+                reason, hit = f"xid_{code}", jobs(gpu, new)
+                entries = journal.naming(faults.journal, reason, hit, keep=reason in recorded)
                 faults = faults._replace(journal=entries)
         if stale:  # not even a mere warning ends because its reading is late
             verdicts = {c: v for c, v in self.verdicts.items() if v.level} | verdicts

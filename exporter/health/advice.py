@@ -36,8 +36,8 @@ FOR_DRIVER = {
         "and reinstall or change the driver."
     ),
     DriverError.HUNG: (
-        "Look for Xids in `dmesg`. Dead firmware is given up on within 3 minutes; "
-        "if it lasts longer, drain and reboot the node."
+        "Wait: the driver can take 3 minutes to give up on a GPU's dead firmware. "
+        "Meanwhile, look for Xids in `dmesg`."
     ),
     DriverError.RELEASED: "Run `nvml-exporter resume`, or remove the file named by --release-file.",
     DriverError.UNWATCHED: _OUR_TROUBLE,
@@ -118,19 +118,16 @@ def _numbered(texts: list[str]) -> str:
 
 
 def for_driver(snapshot: Snapshot) -> Remedy:
-    """Waiting ends when a hang is overdue, and a release is not ended before its resets."""
+    """Waiting ends when a hang is overdue, and a release is not ended before its repairs."""
     fault = snapshot.fault
     if fault is None:
         return Remedy(Action.NONE, "")
-    if fault.overdue:
+    released = snapshot.every_gpu if fault.reason is DriverError.RELEASED else ()
+    pending = [(gpu.identity, whole.action) for gpu in released if (whole := on(gpu))]
+    if fault.overdue or any(action is Action.REBOOT_NODE for _, action in pending):
         return Remedy(Action.REBOOT_NODE, steps(Action.REBOOT_NODE))
-    pending = [
-        addressed(_RESET, gpu.identity)
-        for gpu in snapshot.every_gpu
-        if (whole := on(gpu)) and whole.action is Action.RESET_GPU
-    ]
-    if fault.reason is DriverError.RELEASED and pending:
-        return Remedy(Action.RESET_GPU, _numbered([*pending, _VERIFY]))
+    if resets := [addressed(_RESET, gpu) for gpu, action in pending if action is Action.RESET_GPU]:
+        return Remedy(Action.RESET_GPU, _numbered([*resets, _VERIFY]))
     return Remedy(Action.NONE, FOR_DRIVER.get(fault.reason, ""))
 
 

@@ -11,6 +11,7 @@ from exporter.model.verdicts import Action, Happening, JournalEntry, Level, Verd
 
 Journal: TypeAlias = tuple[JournalEntry, ...]  # the latest last
 
+_MOST_JOBS = 16  # that one fault names, the latest
 _FLAP_SECONDS = 600.0  # a fault that is back this soon, with no repair between, is the same one
 # Each sort has its own room, so that daily reboots or a flapping fault push out no repair.
 _ROOM = {"faults": 24, "remedies": MOST_REPAIRS, "routine": 8}
@@ -43,7 +44,7 @@ def latest_fault(journal: Journal, reason: str) -> JournalEntry | None:
 def naming(journal: Journal, reason: str, jobs: tuple[str, ...], *, keep: bool) -> Journal:
     """Give the latest fault with this reason these jobs, and with `keep` those it has too."""
     fault = latest_fault(journal, reason)
-    named = tuple(dict.fromkeys((*fault.jobs, *jobs))) if fault and keep else jobs
+    named = tuple(dict.fromkeys((*fault.jobs, *jobs)))[-_MOST_JOBS:] if fault and keep else jobs
     return tuple(entry._replace(jobs=named) if entry is fault else entry for entry in journal)
 
 

@@ -1,6 +1,7 @@
 """One card's Xids: each counted once, and remembered for as long as it matters."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -56,8 +57,8 @@ class XidHistory:
     recent: Window[Xid] = field(default_factory=Window)
     standing: Mapping[int, HeldXid] = field(default_factory=dict)  # by code
     doubtful: Mapping[int, HeldXid] = field(default_factory=dict)  # a reset may have come since
-    # By code, the MIG instances that it has named since it began to stand. None is the whole GPU.
-    places: Mapping[int, frozenset[int | None]] = field(default_factory=dict)
+    # By code, how often it has named each MIG instance while it stood. None is the whole GPU.
+    places: Mapping[int, Counter[int | None]] = field(default_factory=dict)
     logged_recovery: int | None = None  # the driver's advice, from its latest Xid 154
     leads: Mapping[int, _Lead] = field(default_factory=dict)
     bursts: Bursts = ()
@@ -71,12 +72,12 @@ class XidHistory:
         return any(self.kind(held).severity == "critical" for held in self.doubtful.values())
 
     @property
-    def struck(self) -> dict[int, frozenset[int | None]]:
+    def struck(self) -> dict[int, Counter[int | None]]:
         """The places of each standing Xid that names a MIG instance, and harms only a job."""
         return {
             code: self.places[code]
             for code, held in self.standing.items()
-            if self.places.get(code, {None}) != {None}
+            if self.places.get(code, Counter()).keys() - {None}
             and self.kind(held).action == Action.RESTART_APP
         }
 
@@ -225,5 +226,5 @@ class XidHistory:
         before = counts.pop(xid, XidCount(0, wall))
         counts[xid] = XidCount(before.times + 1, wall)
         places = {code: each for code, each in self.places.items() if code in self.standing}
-        places[xid.code] = places.get(xid.code, frozenset()) | {xid.instance}
+        places[xid.code] = places.get(xid.code, Counter()) + Counter([xid.instance])
         return replace(self, counts=counts, places=places, recent=self.recent.adding([xid], now))

@@ -42,6 +42,7 @@ function runs(times, values, { step, end, span }) {
 /** A working GPU that lacks a value must not look like a sick one. */
 function whyAbsent(gpu, key) {
   if (key === "utilization_ratio" && gpu.instances.length) return "per MIG";
+  if (["released", "passthrough", "unwatched"].includes(gpu.state)) return "not read";
   return gpu.checks.reachable?.level === "pass" && gpu.verdict.level === "pass" && !gpu.slow ? "not given" : "no value";
 }
 

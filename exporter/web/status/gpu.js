@@ -53,7 +53,8 @@ function instance(part, gpu) {
 /** After a restart of the exporter, only the record of its fault knows who held a sick GPU. */
 function lastHeld(gpu) {
   const [entry] = gpu.history;
-  const recorded = gpu.state !== "ok" && entry?.kind === "fault" ? entry.jobs : [];
+  const stands = entry?.kind === "fault" && Object.values(gpu.checks).some(({ reason }) => entry.reasons.includes(reason));
+  const recorded = gpu.state !== "ok" && stands ? entry.jobs : [];
   const names = gpu.last_owners.length ? gpu.last_owners.map(ownerName) : recorded;
   return !ownersOf(gpu).length && names.length > 0 && html("p", "Last held by ", html("b", names.join(", ")));
 }

@@ -14,6 +14,7 @@ const NOT_FAULTS = {
   released: "The GPUs are released",
   unwatched: "The exporter cannot watch the GPUs",
 };
+const PENDING = { reset_gpu: "a reset is pending", reboot_node: "a reboot is pending" };
 // By the driver's fault, the reason with which each GPU only repeats it.
 const ECHOES = { hung: "driver_hung", crashed: "driver_crashed", no_permission: "gpu_no_permission" };
 const NO_REPAIR = "It needs no reset. If this lasts, see the runbook.";
@@ -35,7 +36,7 @@ function aboutDriver(error, node, now) {
   if (!(error.reason in NOT_FAULTS)) return { level: "fail", text: `The driver cannot be reached: ${spaced(error.reason)}` };
   const text = NOT_FAULTS[error.reason];
   if (!node.findings.length) return { level: "info", text };
-  const pending = error.action === "reset_gpu" ? "a reset is pending" : "a fault stands";
+  const pending = PENDING[error.action] ?? "a fault stands";
   return { level: node.findings[0].level, text: `${text}, and ${pending}` };
 }
 
@@ -148,7 +149,9 @@ function facts({ driver, counts, sources, gpus }, now) {
     times.length > 0 && fact("Readings", `${duration(now - Math.min(...times))} old`),
     driver.last_version && fact("Driver", driver.version ?? `${driver.last_version} when last read`),
     Object.entries(counts).map(([layer, count]) => fact(LAYERS[layer] ?? layer, `${count}`)),
-    Object.entries(sources).map(([name, up]) => fact(SOURCES[name] ?? spaced(name), up ? "up" : badge("warn", "down"))),
+    Object.entries(sources)
+      .filter(([name]) => name !== "processes" || driver.up) // Only the driver can list them.
+      .map(([name, up]) => fact(SOURCES[name] ?? spaced(name), up ? "up" : badge("warn", "down"))),
   );
 }
 
