@@ -123,7 +123,7 @@ class CoreReadings:
             status,
             reprobe=mode_changed or is_grave,
             retry=mode_changed or status is None or (not twice and bool(failing)),
-            worked=frozenset(worked),
+            worked=frozenset(() if mode_changed else worked),  # Some may be from before the change.
             failing=failing,
             modes={**self.modes, **modes},
             dead="" if is_grave else _describe(twice),
