@@ -13,7 +13,7 @@ SERVERS = ROOT / "build/servers/usr/bin"
 
 
 class Prometheus:
-    def __init__(self, directory, exporters, **settings):
+    def __init__(self, directory, exporters, *flags, **settings):
         targets = [re.sub(r"^\w+://", "", exporter.url) for exporter in exporters]
         job = {"job_name": "gpu", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}
         config = directory / "prometheus.yml"
@@ -26,6 +26,7 @@ class Prometheus:
                     f"--config.file={config}",
                     f"--storage.tsdb.path={directory / 'tsdb'}",
                     "--web.listen-address=127.0.0.1:0",
+                    *flags,
                 ],
                 stderr=log,
             )
