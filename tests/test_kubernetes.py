@@ -12,6 +12,7 @@ from tests.api_server import NAME, NAMESPACE, Collection
 from tests.harness import wait_for
 from tests.kubelet import claiming_pod, pod
 from tests.scrape import Scrape
+from tools.harness.nodes import NodeFile, bus_id
 
 TEMP, USED, UTIL = (f"DCGM_FI_DEV_{name}" for name in ("GPU_TEMP", "FB_USED", "GPU_UTIL"))
 BUS0, BUS1 = "00000000:1A:00.0", "00000000:1B:00.0"
@@ -290,3 +291,18 @@ def test_the_api_is_up_only_while_all_that_is_asked_of_it_is_answered(run, api):
     assert api_up(exporter.scrape()) == 0
     api.verbs.add("get")
     exporter.until(api_up)
+
+
+def test_a_pod_on_each_of_eight_gpus_makes_at_most_68_series_a_gpu(start, tmp_path, kubelet):
+    uuids = [made_up_uuid(bus_id(gpu)) for gpu in range(8)]
+    kubelet.offered = {"nvidia.com/gpu": uuids}
+    kubelet.pods = [pod(f"job-{uuid}", uuid) for uuid in uuids]
+    kubelet.start()
+    node = NodeFile(tmp_path / "eight.toml", gpus=8)
+    exporter = start("--simulate", node, "-k", "--pod-resources-kubelet-socket", kubelet.path)
+    page = exporter.until(
+        lambda page: page.settled and len(page.select("nvml_workload_sm_active_seconds_total")) == 8
+    )
+    # These appear only after a reading has been late, as on a busy test machine.
+    page.samples.pop("nvml_workload_unknown_seconds_total", None)
+    assert sum(map(len, page.samples.values())) <= 68 * 8
