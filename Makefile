@@ -38,6 +38,9 @@ bench: .venv/installed-dev build/peer/installed  ## Beside nvitop-exporter. Need
 	$(BIN)/python -m tools.benchmarks.side_by_side
 	$(BIN)/python -m tools.benchmarks.scale
 	$(BIN)/python -m tools.benchmarks.xid_latency
+	tests/e2e/install-servers build/servers
+	$(BIN)/python -m tools.benchmarks.fleet series
+	$(BIN)/python -m tools.benchmarks.fleet queries
 
 hardware: .venv/installed-hardware  ## Check against nvidia-smi on this machine's GPUs
 	$(BIN)/python -m tools.hardware $(ARGS)

@@ -18,15 +18,15 @@ class Query(NamedTuple):
     labels: tuple[str, ...] = ()  # that its legend or its table's columns name
     pattern: str = ""  # a variable's
 
-    def ask(self, server, seconds, window, **chosen):
-        """Over the last `seconds`. Variables that are not `chosen` are at All."""
-        now = time.time()
+    def ask(self, server, seconds, window, until=None, **chosen):
+        """Over the `seconds` before `until`, or now. Variables that are not `chosen` are at All."""
+        now = until or time.time()
         values = dict.fromkeys(("gpu", "namespace", "workload", "nodes"), ".*")
         values |= {"__rate_interval": f"{window}s"} | chosen
         values |= {"__range": f"{seconds}s", "__range_s": str(seconds)}
         query = re.sub(r"\$([a-z_]+)", lambda name: values[name[1]], self.expression)
         if not self.points:
-            return server.api("query", query=query)["result"]
+            return server.api("query", query=query, time=until or "")["result"]
         step = round(seconds / self.points, 3)
         found = server.api("query_range", query=query, start=now - seconds, end=now, step=step)
         return found["result"]
