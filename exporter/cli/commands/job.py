@@ -1,6 +1,7 @@
 """`job`: report on one job, or rank them all, from what a Prometheus has stored."""
 
 import asyncio
+import gc
 import json
 import re
 import time
@@ -83,6 +84,7 @@ def command(
         raise ConfigError("a job's name cannot be empty, and must be UTF-8")
     seconds = since or (7 * _DAY if name else _DAY)
     window = TimeSpan(int((until - seconds) * 1000), int(until * 1000))
+    gc.disable()  # The replies make a million objects and no cycle, and the process soon ends.
     document = asyncio.run(_ask(access, name, JobFilter(**values), window))
     if as_json:
         click.echo(json.dumps(document, indent=2))
