@@ -99,6 +99,12 @@ def test_the_selector_for_a_huge_job_fits_a_url_and_matches_each_of_its_pods():
     assert not re.fullmatch(pattern, "train-v2-worker-1")
 
 
+def test_the_selector_for_a_few_hundred_nodes_matches_no_other_node():
+    nodes = [f"10.0.{n // 10}.{n}:9400" for n in range(250)]
+    pattern = json.loads(one_of("instance", nodes[::2]).removeprefix("instance=~"))
+    assert [node for node in nodes if re.fullmatch(pattern, node)] == nodes[::2]
+
+
 def test_what_is_unknown_is_never_shown_as_zero_or_as_work():
     def hours(**states):
         every = dict.fromkeys(("working", "stalled", "idle", "unknown"), 0) | states

@@ -21,6 +21,7 @@ from exporter.job.prometheus import (
     Point,
     PrometheusClient,
     TimeSeries,
+    TimeSpan,
     equals,
     one_of,
 )
@@ -86,16 +87,25 @@ class StoredAccount:
 async def read(
     prometheus: PrometheusClient, counters: Sequence[str], matchers: str, since: int, grid: Grid
 ) -> dict[AccountKey, StoredAccount]:
-    """Return each account's growth after `since`. What came before the grid is in its column 0."""
-    every, held = f"{one_of('__name__', counters)},{matchers}", f"{HELD}{{{matchers}}}{grid.range}"
-    before, lowest, *latest = await asyncio.gather(
+    """Return each account's growth after `since`. What came before the grid is in its column 0.
+
+    Only the counters of time are sure to have their growth in the right columns.
+    """
+    every = f"{one_of('__name__', counters)},{matchers}"
+
+    async def columns(names: Iterable[str], part: Grid) -> list[list[TimeSeries]]:
+        queries = (f"last_over_time({name}{{{matchers}}}{grid.range})" for name in names)
+        return await asyncio.gather(*(prometheus.across(part, query) for query in queries))
+
+    before, lowest, latest = await asyncio.gather(
         prometheus.at(since, f"last_over_time({{{every}}}[{_LOOK_BACK}ms])"),
-        prometheus.across(grid, f"-resets({held}) < 0 or min_over_time({held})"),
-        *(
-            prometheus.across(grid, f"last_over_time({name}{{{matchers}}}{grid.range})")
-            for name in counters
-        ),
+        _lowest(prometheus, matchers, since, grid),
+        columns((name for name in counters if name in OF_TIME), grid),
     )
+    # A counter that never restarts has its total in the column in which its account ends.
+    ends = (series.points[-1][0] for reply in latest for series in reply)
+    ending = grid if lowest else grid.since(grid.column(min(ends, default=grid.start + 1)))
+    latest += await columns((name for name in counters if name not in OF_TIME), ending)
     earlier, accounts = _by_account(before), _by_account(*latest)
 
     restarted: dict[tuple[str, int], set[AccountKey]] = defaultdict(set)
@@ -128,6 +138,19 @@ def once_each(
     """Of the copies that replicas of Prometheus have of an account, keep the most complete."""
     by_size = sorted(accounts, key=lambda pair: pair[1].grew(HELD))
     return dict({without_replica(key): (key, account) for key, account in by_size}.values())
+
+
+async def _lowest(
+    prometheus: PrometheusClient, matchers: str, since: int, grid: Grid
+) -> list[TimeSeries]:
+    """Return each column's lowest HELD, on the nodes where it ever fell. A fall is negative."""
+    whole = TimeSpan(since - _LOOK_BACK, grid.span(grid.columns - 1).end)
+    falls = f"resets({HELD}{{{matchers}}}{whole.range}) > 0"
+    if not (found := await prometheus.at(whole.end, f"group by (instance) ({falls})")):
+        return []
+    nodes = one_of("instance", (series.labels.get("instance", "") for series in found))
+    held = f"{HELD}{{{matchers},{nodes}}}{grid.range}"
+    return await prometheus.across(grid, f"-resets({held}) < 0 or min_over_time({held})")
 
 
 def _remainder(whole: float, part: float) -> float:

@@ -18,6 +18,7 @@ from exporter.util.errors import ConfigError
 
 _JOB = "job_name, job_kind, scheduler, namespace, exported_namespace"
 _COLUMNS = 600  # Two searches with this many narrow a week down to two seconds.
+_JOINED_COLUMNS = 30
 _LINGER = 6 * MINUTE  # A finished workload's account is still served for five minutes.
 _MOST_NAMED = 10
 
@@ -71,18 +72,23 @@ async def find(
     holding = f"nvml_workload_info{{{matchers}}}"
     of_the_job = f"and ignoring ({', '.join(JOB_LABELS)})"
 
-    async def narrow(span: TimeSpan, also: str = "") -> list[TimeSpan]:
+    async def narrow(span: TimeSpan, also: str = "", columns: int = _COLUMNS) -> list[TimeSpan]:
         """Return the parts of a span in which the job had a sample, and `also` had one too."""
-        fine = Grid.over(TimeSpan(max(span.start, window.start), span.end), _COLUMNS)
+        fine = Grid.over(TimeSpan(max(span.start, window.start), span.end), columns)
         both = f" {of_the_job} last_over_time({also}{fine.range})" if also else ""
         query = f"group by ({_JOB}) (last_over_time({named}{fine.range}){both})"
         return _parts(job, fine, await prometheus.across(fine, query))
+
+    async def narrow_holding(span: TimeSpan) -> list[TimeSpan]:
+        """A join is dear in each column, so this searches twice with few of them."""
+        parts = await narrow(span, holding, _JOINED_COLUMNS)
+        return parts and await narrow(parts[-1], holding, _JOINED_COLUMNS)
 
     coarse = _parts(job, grid, seen)
     first, last, held, now = await asyncio.gather(
         narrow(coarse[0]),
         narrow(coarse[-1]),
-        narrow(TimeSpan(coarse[-1].start - _LINGER, coarse[-1].end), also=holding),
+        narrow_holding(TimeSpan(coarse[-1].start - _LINGER, coarse[-1].end)),
         prometheus.at(window.end, f"group by ({_JOB}) ({named} {of_the_job} {holding})"),
     )
     stored = TimeSpan((first or coarse)[0].start, (last or coarse)[-1].end)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from exporter.job.accounts import HELD, StoredAccount
 from exporter.job.finding import FoundJob
-from exporter.job.labels import GpuId, account_key
+from exporter.job.labels import AccountKey, GpuId, account_key
 from exporter.job.prometheus import MINUTE, Grid, PrometheusClient, TimeSeries, TimeSpan, one_of
 
 _NOT_FAULTS = "ok|starting|released|passthrough|unwatched"
@@ -53,30 +53,45 @@ class HardwareRecord(NamedTuple):
 
 
 async def read(prometheus: PrometheusClient, job: FoundJob, grid: Grid) -> HardwareRecord:
-    nodes = one_of("instance", (dict(key).get("instance", "") for key in job.accounts))
+    nodes = _nodes(job.accounts)
     wider = Grid(grid.start - grid.step, grid.step, grid.columns + 1)  # for a counter's start
 
     def last(metric: str, more: str = "") -> str:
         return f"last_over_time({metric}{{{nodes}{more}}}{grid.range})"
 
-    def most(metric: str) -> str:
-        return f"max_over_time({metric}{{{nodes}}}{grid.range})"
-
     states = last("nvml_gpu_state", f',state!~"{_NOT_FAULTS}"')
-    memory = f"{most('DCGM_FI_DEV_FB_USED_BYTES')} or 2^20 * {most('DCGM_FI_DEV_FB_USED')}"
-    own_memory = f"nvml_workload_memory_used_bytes{{{job.matchers}}}{job.stored.range}"
+    throttled = last("nvml_gpu_throttled_seconds_total", ',cause!="power_cap"')  # which is normal
     queries = (
         last("nvml_gpu_xid_last_timestamp_seconds"),
         f"{last('nvml_gpu_action')} or {states}",
         f"{last('nvml_gpu_slow')} or {last('job_gpu:nvml_slow')}",
-        last("nvml_gpu_throttled_seconds_total", ',cause!="power_cap"'),  # The cap is normal.
-        f"max by (instance, Hostname, hostname, gpu, GPU_I_ID) ({memory})",
+        f"max by (instance, Hostname, hostname, gpu, pci_bus_id, cause) ({throttled})",
     )
-    replies = await asyncio.gather(
-        *(prometheus.across(wider, query) for query in queries),
-        prometheus.at(job.stored.end, f"max_over_time({own_memory})"),
+    events, memory = await asyncio.gather(
+        asyncio.gather(*(prometheus.across(wider, query) for query in queries)),
+        _memory(prometheus, job, wider),
     )
-    return HardwareRecord(*replies)
+    return HardwareRecord(*events, *memory)
+
+
+async def _memory(
+    prometheus: PrometheusClient, job: FoundJob, grid: Grid
+) -> list[list[TimeSeries]]:
+    """Return the devices' memory and the job's own. The first only stands in for the other."""
+    used = f"nvml_workload_memory_used_bytes{{{job.matchers}}}{job.stored.range}"
+    own = await prometheus.at(job.stored.end, f"max_over_time({used})")
+    if not (lacking := job.accounts - {account_key(series.labels) for series in own}):
+        return [[], own]
+    in_bytes, in_mib = (
+        f"max_over_time(DCGM_FI_DEV_FB_{name}{{{_nodes(lacking)}}}{grid.range})"
+        for name in ("USED_BYTES", "USED")
+    )
+    query = f"max by (instance, gpu, GPU_I_ID) ({in_bytes} or 2^20 * {in_mib})"
+    return [await prometheus.across(grid, query), own]
+
+
+def _nodes(accounts: Iterable[AccountKey]) -> str:
+    return one_of("instance", (dict(key).get("instance", "") for key in accounts))
 
 
 class Tenure:

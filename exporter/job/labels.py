@@ -51,7 +51,10 @@ def own(labels: LabelSet, name: str) -> str:
 
 def account_key(labels: LabelSet) -> AccountKey:
     """Return what all the series of one workload on one device have in common."""
-    return frozenset(pair for pair in labels.items() if pair[0] not in (*JOB_LABELS, "of"))
+    shared = labels.copy()
+    for name in (*JOB_LABELS, "of"):
+        shared.pop(name, None)
+    return frozenset(shared.items())
 
 
 def without_replica(key: AccountKey) -> AccountKey:

@@ -73,6 +73,10 @@ class Grid(NamedTuple):
     def column(self, time: int) -> int:
         return min((time - self.start - 1) // self.step, self.columns - 1)
 
+    def since(self, column: int) -> "Grid":
+        """Return the part that begins with this column."""
+        return Grid(self.span(column).start, self.step, self.columns - column)
+
     def span(self, column: int) -> TimeSpan:
         return TimeSpan(self.start + column * self.step, self.start + (column + 1) * self.step)
 
@@ -83,11 +87,13 @@ def equals(label: str, value: str) -> str:
 
 
 def one_of(label: str, values: Iterable[str]) -> str:
-    """Match at least these values: too many for a URL are matched by what they all begin with."""
+    """Match at least these values: too many for a URL are matched by their common start and end."""
     listed = sorted(set(values))
-    pattern = "|".join(map(re.escape, listed))
-    if len(pattern) > _LONGEST_PATTERN:
-        pattern = f"{re.escape(os.path.commonprefix(listed))}(?s:.*)"  # noqa: RUF071
+    start = _common_start(listed)
+    end = _common_start([value.removeprefix(start)[::-1] for value in listed])[::-1]
+    middles = "|".join(re.escape(value.removeprefix(start).removesuffix(end)) for value in listed)
+    middle = f"(?:{middles})" if len(middles) <= _LONGEST_PATTERN else "(?s:.*)"
+    pattern = f"{re.escape(start)}{middle}{re.escape(end)}"
     return f"{label}=~{json.dumps(pattern, ensure_ascii=False)}"
 
 
@@ -142,6 +148,10 @@ async def connect(access: PrometheusAccess) -> AsyncIterator[PrometheusClient]:
     headers = {"Authorization": access.authorization} if access.authorization else {}
     async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout()) as session:
         yield PrometheusClient(access, session)
+
+
+def _common_start(values: list[str]) -> str:
+    return os.path.commonprefix(values)  # noqa: RUF071
 
 
 def _seconds(time: int) -> str:
