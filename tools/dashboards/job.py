@@ -50,7 +50,15 @@ def _job(function: str = "{}") -> str:
 
 def _its(metric: str, function: str, *matchers: str) -> str:
     """Select the job's part of a series that has a workload's labels."""
-    series = function.format(f"{metric}{{{', '.join((ITS_WORKLOADS, *matchers))}}}")
+    return _of_the_job(_of_its_workloads(metric, function, *matchers), function)
+
+
+def _of_its_workloads(metric: str, function: str, *matchers: str) -> str:
+    return function.format(f"{metric}{{{', '.join((ITS_WORKLOADS, *matchers))}}}")
+
+
+def _of_the_job(series: str, function: str) -> str:
+    """Leave out other jobs' workloads of the same name. It costs as much as reading a counter."""
     job = _job(EVER if "$__range" in function else "{}")
     return f"({series} and ignoring ({', '.join(JOB_LABELS)}, of) {job})"
 
@@ -66,7 +74,9 @@ def _unknown(function: str, of: str) -> str:
 def _time(function: str) -> dict[str, str]:
     held, stalled, idle = (_sum(metric, function) for metric in (HELD, STALLED, IDLE))
     unknown = f"(sum({_unknown(function, 'activity')}) or 0 * {held})"
-    working = f"clamp_min({held} - {stalled} - {idle} - {unknown}, 0)"
+    rest = " - ".join(_of_its_workloads(metric, function) for metric in (HELD, STALLED, IDLE))
+    unread = _of_its_workloads(UNKNOWN, function, 'of="activity"')
+    working = f"clamp_min(sum({_of_the_job(f'({rest} or -{unread})', function)}), 0)"
     return {"working": working, "stalled": stalled, "idle": idle, "unknown": unknown}
 
 
