@@ -122,7 +122,8 @@ groups:
             )
           )
 
-      # The checks that are left out have alerts of their own.
+      # The checks that are left out have alerts of their own. No other rule reads the rest, which
+      # are a fifth of all our series.
       - record: gpu:nvml_gpu:failed
         expr: |
           group without (UUID, uuid, pci_bus_id, device, modelName, check) (
@@ -448,12 +449,13 @@ groups:
       - alert: NvmlGpuNeedsAction
         expr: |
           group without (UUID, uuid, pci_bus_id, device, modelName, action, reason, check) (
-            nvml_gpu_action or nvml_gpu_health == 2
+            nvml_gpu_action or nvml_gpu_health{check="reachable"} == 2
           )
           unless on (instance, gpu) (
             gpu:nvml_gpu:down
             or gpu:nvml_critical_xid:seen
-            or nvml_gpu_health{check!="reachable"} == 2
+            or gpu:nvml_gpu:failed
+            or nvml_gpu_health{check=~"nvswitch|fabric"} == 2
           )
           unless on (instance) (instance:nvml_driver:down or instance:nvml_reboot:needed)
         for: 5m
@@ -481,7 +483,11 @@ groups:
           count without (gpu, UUID, uuid, pci_bus_id, device, modelName) (
             nvml_gpu_allocatable == 0
             unless on (instance, gpu) (
-              gpu:nvml_gpu:down or gpu:nvml_critical_xid:seen or nvml_gpu_action or nvml_gpu_health == 2
+              gpu:nvml_gpu:down
+              or gpu:nvml_critical_xid:seen
+              or gpu:nvml_gpu:failed
+              or nvml_gpu_action
+              or nvml_gpu_health{check=~"reachable|nvswitch|fabric"} == 2
             )
           )
           unless on (instance) (instance:nvml_driver:down or instance:nvml_reboot:needed)
@@ -608,9 +614,9 @@ groups:
           sum(
             (
               2 ^ 20 * max by (instance, gpu) (DCGM_FI_DEV_FB_USED{GPU_I_ID=""})
-              or 2 ^ 20 * sum by (instance, gpu) (max by (instance, gpu, GPU_I_ID) (DCGM_FI_DEV_FB_USED))
+              or 2 ^ 20 * sum by (instance, gpu) (max by (instance, gpu, GPU_I_ID) (DCGM_FI_DEV_FB_USED{GPU_I_ID!=""}))
               or max by (instance, gpu) (DCGM_FI_DEV_FB_USED_BYTES{GPU_I_ID=""})
-              or sum by (instance, gpu) (max by (instance, gpu, GPU_I_ID) (DCGM_FI_DEV_FB_USED_BYTES))
+              or sum by (instance, gpu) (max by (instance, gpu, GPU_I_ID) (DCGM_FI_DEV_FB_USED_BYTES{GPU_I_ID!=""}))
             )
             and on (instance) nvml_driver_up
           )
@@ -684,14 +690,14 @@ groups:
 
       - record: job_gpu:nvml_busy_power_limit_watts
         expr: |
-          (job_gpu:nvml_held and job_gpu:nvml_busy_clock_mhz:median5m)
+          group without () (job_gpu:nvml_busy_clock_mhz:median5m)
           * on (instance, gpu) group_left () max by (instance, gpu) (nvml_gpu_power_limit_watts)
           and on (scheduler, namespace, job_kind, job_name, modelName)
             job_model:nvml_busy_clock_mhz:usual
 
       - record: job_gpu:nvml_busy_power_capped:rate5m
         expr: |
-          (job_gpu:nvml_held and job_gpu:nvml_busy_clock_mhz:median5m)
+          group without () (job_gpu:nvml_busy_clock_mhz:median5m)
           * on (instance, gpu) group_left ()
             max by (instance, gpu) (rate(nvml_gpu_throttled_seconds_total{cause="power_cap"}[5m]))
 
@@ -707,7 +713,7 @@ groups:
             job_gpu:nvml_held * on (instance, gpu) group_left (cause)
               topk by (instance, gpu) (1, 2 * nvml_gpu_slow{cause!~"pcie_.+"} or nvml_gpu_slow)
             or ignoring (cause) (
-              (job_gpu:nvml_held and job_gpu:nvml_busy_clock_mhz:median5m)
+              group without () (job_gpu:nvml_busy_clock_mhz:median5m)
               * on (instance, gpu) group_left (cause) topk by (instance, gpu)
                 (1, rate(nvml_gpu_throttled_seconds_total{cause!="power_cap"}[5m]) > 0.05)
             )
