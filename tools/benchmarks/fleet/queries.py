@@ -54,9 +54,10 @@ def report(directory: Path) -> str | None:
     with history.serving(directory) as server:
         print(_describe(server), end="\n\n")
         for group, title, ask, may_be_empty in questions(server):
-            if not ask() and not may_be_empty:
+            times, sizes = zip(*(_timed(ask) for _ in range(_RUNS)), strict=True)
+            if not all(sizes) and not may_be_empty:
                 misses.append(f"{group}: {title} is empty")
-            seconds = statistics.median(_seconds(ask) for _ in range(_RUNS))
+            seconds = statistics.median(times)
             groups[group].append((seconds, title))
             if seconds >= _MOST_SECONDS_EACH:
                 misses.append(f"{group}: {title} takes {seconds:.2f} s")
@@ -109,10 +110,9 @@ def _job(server: Prometheus, rows: str, *name: str) -> Sized:
     return list(json.loads(subprocess.check_output(argv, env=environment()))[rows])
 
 
-def _seconds(ask: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    ask()
-    return time.perf_counter() - began
+def _timed(ask: Callable[[], Sized]) -> tuple[float, int]:
+    began, size = time.perf_counter(), len(ask())
+    return time.perf_counter() - began, size
 
 
 def _together(times: list[tuple[float, str]]) -> float:
