@@ -30,7 +30,8 @@ _MOST_SECONDS_EACH, _MOST_SECONDS_OF_RULES = 2, 3
 _EMPTY_PANELS = {"Nodes that cannot be read", "GPUs that are unwatched", "Fields without a value"}
 # Most rules are for such troubles too, but these must find something.
 _RULES_THAT_FIND = re.compile(
-    r"(job_model|fleet|namespace|state):.*|job_gpu:.*|gpu:nvml_(gpu:down|critical_xid:seen)"
+    r"(job_model|fleet|namespace|state):.*|job_gpu:(?!nvml_gone).*"
+    r"|gpu:nvml_(gpu:down|critical_xid:seen)"
     r"|Nvml(GpuDown|GpuCriticalXid|GpuHeldIdle|GpuSlow|JobStalled)"
 )
 
