@@ -247,4 +247,4 @@ def test_the_counters_of_a_real_library_are_read_in_the_one_batch(start, c_libra
     c_library.set("calls")
     calls = wait_for(lambda: len(made := [call[2] for call in c_library.calls()]) > 200 and made)
     readings = calls.count("nvmlDeviceGetEnforcedPowerLimit") + 1
-    assert calls.count("nvmlDeviceGetFieldValues") <= 2 * readings  # NVLink's fields go apart.
+    assert calls.count("nvmlDeviceGetFieldValues") <= 4 * readings  # Three are for NVLink.

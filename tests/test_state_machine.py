@@ -14,7 +14,16 @@ from exporter.collect.settings import CollectSettings, Timing
 from exporter.health.readings import SOURCES
 from exporter.model.gpus import DriverError, Identity, PciGpu
 from exporter.model.readings import Reading, XidEvent
-from exporter.model.sources import ERROR, STALE, TEMPERATURE, UNSUPPORTED, Code, Failure, Own
+from exporter.model.sources import (
+    ECC_MODE,
+    ERROR,
+    STALE,
+    TEMPERATURE,
+    UNSUPPORTED,
+    Code,
+    Failure,
+    Own,
+)
 from exporter.workers.protocol import (
     Crashed,
     Discovered,
@@ -251,3 +260,9 @@ def test_a_healthy_node_is_stepped_no_more_often_than_the_host_is_polled():
     node = Node(gpus=8)
     node.until(lambda: node.now > 1001)
     assert node.deadline - node.now == pytest.approx(TIMING.poll)
+
+
+def test_a_mode_that_changes_between_two_calls_of_a_reading_degrades_nothing():
+    on, off, gone = {ECC_MODE: 1}, {ECC_MODE: 0}, {ECC_MODE: 0, TEMPERATURE: UNSUPPORTED}
+    assert Story(on, off, gone, gone, gone).gpu.state == "ok"
+    assert Story(on, off, off, gone, gone).gpu.state == "degraded"
