@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from exporter.job.labels import AccountKey, account_key, without_replica
+from exporter.job.labels import AccountKey, account_key, without_replica, without_target
 from exporter.job.prometheus import (
     MINUTE,
     Grid,
@@ -125,8 +125,9 @@ async def read(
                 accounts[key][counter] = sorted([*others, *points])
 
     await asyncio.gather(*(look_closely(*where, keys) for where, keys in restarted.items()))
+    starts = await _forerunners(prometheus, matchers, earlier | accounts, grid) | earlier
     return {
-        key: _account(key, earlier.get(key, {}), samples, grid)
+        key: _account(key, starts.get(key, {}), samples, grid, is_older=key in earlier)
         for key, samples in accounts.items()
         if HELD in samples
     }
@@ -172,7 +173,31 @@ def _falls(lowest: list[Point], latest: list[Point]) -> list[int]:
     return [time for time, value in lowest if value < before.get(time, 0.0)]
 
 
-def _account(key: AccountKey, earlier: _Samples, samples: _Samples, grid: Grid) -> StoredAccount:
+async def _forerunners(
+    prometheus: PrometheusClient, matchers: str, accounts: dict[AccountKey, _Samples], grid: Grid
+) -> dict[AccountKey, _Samples]:
+    """Find each series that begins where a namesake ended, as when a target is relabelled."""
+    namesakes = defaultdict(list)
+    for key in (key for key in accounts if HELD in accounts[key]):
+        namesakes[without_target(dict(key))].append(key)
+    in_doubt = [key for keys in namesakes.values() if keys[1:] for key in keys]
+    if not in_doubt:
+        return {}
+    nodes = one_of("instance", (dict(key).get("instance", "") for key in in_doubt))
+    query = f"min_over_time({HELD}{{{matchers},{nodes}}}{grid.range})"
+    found = {}
+    for _, labels, points in await prometheus.across(grid, query):
+        (began, first), key = points[0], account_key(labels)
+        others = (accounts[each] for each in namesakes[without_target(labels)] if each != key)
+        just_ended = (o for o in others if 0 <= began - o[HELD][-1][0] <= grid.step + _LOOK_BACK)
+        if below := [other for other in just_ended if other[HELD][-1][1] <= first]:
+            found[key] = max(below, key=lambda other: other[HELD][-1][1])
+    return found
+
+
+def _account(
+    key: AccountKey, earlier: _Samples, samples: _Samples, grid: Grid, *, is_older: bool
+) -> StoredAccount:
     """All of an account's counters restart together, which only HELD is sure to show."""
     held = [*earlier.get(HELD, ()), *samples[HELD]]
     restarts = [time for (_, was), (time, value) in pairwise(held) if value < was]
@@ -186,4 +211,4 @@ def _account(key: AccountKey, earlier: _Samples, samples: _Samples, grid: Grid) 
             if value != was:
                 columns[max(0, grid.column(time))] += value - was if value > was else value
                 was = value
-    return StoredAccount(dict(key), growth, is_older=HELD in earlier)
+    return StoredAccount(dict(key), growth, is_older)

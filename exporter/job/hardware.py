@@ -11,7 +11,7 @@ from exporter.job.finding import FoundJob
 from exporter.job.labels import AccountKey, GpuId, account_key
 from exporter.job.prometheus import MINUTE, Grid, PrometheusClient, TimeSeries, TimeSpan, one_of
 
-_NOT_FAULTS = "ok|starting|released|passthrough|unwatched"
+NOT_FAULTS = "ok|starting|released|passthrough|unwatched"
 _LAG = MINUTE  # Counters move only with a reading, and a fault may be seen after the job it ended.
 _THROTTLED_SHARE = 0.01  # of the time held. Less is not worth naming without a warning.
 
@@ -30,7 +30,7 @@ class SlowedGpu(NamedTuple):
 
     gpu: GpuId
     cause: str
-    warned: bool  # The exporter or a rule found that it stood out from its peers.
+    warned: bool  # The exporter or a rule found it slow.
     throttled_seconds: float | None  # None for a cause that the driver does not time
 
 
@@ -59,7 +59,7 @@ async def read(prometheus: PrometheusClient, job: FoundJob, grid: Grid) -> Hardw
     def last(metric: str, more: str = "") -> str:
         return f"last_over_time({metric}{{{nodes}{more}}}{grid.range})"
 
-    states = last("nvml_gpu_state", f',state!~"{_NOT_FAULTS}"')
+    states = last("nvml_gpu_state", f',state!~"{NOT_FAULTS}"')
     throttled = last("nvml_gpu_throttled_seconds_total", ',cause!="power_cap"')  # which is normal
     queries = (
         last("nvml_gpu_xid_last_timestamp_seconds"),
@@ -164,7 +164,7 @@ class Tenure:
             yield from (JobFault(time, gpu, reason, labels.get("action")) for time, _ in points)
 
     def _throttled(self, counters: list[TimeSeries]) -> dict[tuple[GpuId, str], float]:
-        """The counters are the driver's, so a new exporter's series carries on from the last."""
+        """A counter that falls is a new exporter's, which begins from 0."""
         merged: dict[tuple[GpuId, str], dict[int, float]] = defaultdict(dict)
         for _, labels, points in counters:
             values = merged[GpuId.of(labels), labels.get("cause", "")]

@@ -59,3 +59,9 @@ def account_key(labels: LabelSet) -> AccountKey:
 
 def without_replica(key: AccountKey) -> AccountKey:
     return frozenset(pair for pair in key if pair[0] not in _REPLICA_LABELS)
+
+
+def without_target(labels: LabelSet) -> tuple[GpuId | str, ...]:
+    """Return what stays the same for an account when its target gets other labels."""
+    names = ("GPU_I_ID", "scheduler", "workload", "namespace", "container", "task", "user")
+    return (GpuId.of(labels), *(own(labels, name) for name in (*names, *_REPLICA_LABELS)))

@@ -108,7 +108,7 @@ def _memory(peak: Document | None) -> str:
 def _slowness(slowed: Document) -> str:
     seconds = slowed["throttled_seconds"]
     facts = [f"throttled for {seconds:,.0f} s"] if seconds else []
-    return ", ".join(facts + ["stood out from its peers"] * slowed["warned"])
+    return ", ".join(facts + ["found slow"] * slowed["warned"])
 
 
 def _timeline(timeline: Document) -> Iterator[str]:

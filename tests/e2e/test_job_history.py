@@ -98,6 +98,13 @@ def written():
     history.run(
         "same", "j", 10, ("working", 3), scheduler="slurm", kind="slurm", namespace="monitoring"
     )
+    # A target gains a label and then another address, and at last a new pod takes over.
+    history.run("relabelled", "p", 10, ("working", 50), linger=0, unscraped=(20, 120))
+    history.run("relabelled", "p", 10, ("working", 30), linger=0, unscraped=(0, 20.25), rack="1")
+    history.run(
+        "relabelled", "p", 10, ("working", 50), linger=0, unscraped=(0, 40.25), instance="p"
+    )
+    history.run("relabelled", "p", 60, ("working", 55), linger=0, instance="new")
     history.run("running", "k", 100, ("working", 19.75), linger=0)
 
     # The dead rank's node has no sample in the last column in which the other is stalled.
@@ -161,6 +168,7 @@ MINUTES = {  # working, stalled, idle, unknown
     "replicas": (0, 0, 30, 0),
     "blind": (0, 0, 0, 30),
     ODD_NAME: (6, 0, 0, 0),
+    "relabelled": (105, 0, 0, 0),
     "running": (19.75, 0, 0, 0),
 }
 
@@ -215,7 +223,7 @@ def test_a_job_has_the_faults_and_the_slowness_of_its_own_time_alone(job):
     assert xid == "  2026-01-01 00:59:54 UTC  l GPU 0  xid_79  reset_gpu"
     assert re.fullmatch(r"  2026-01-01 01:00:.. UTC  l GPU 0  lost", lost)
     assert slowest == [
-        "  l GPU 0  low_clock  stood out from its peers",
+        "  l GPU 0  low_clock  found slow",
         "  l GPU 0  thermal    throttled for 300 s",
     ]
 

@@ -3,6 +3,7 @@
 from grafana_foundation_sdk.models.dashboard import VariableHide
 
 from exporter.job.accounts import ENERGY, HELD, IDLE, SM, STALLED, TENSOR, UNKNOWN
+from exporter.job.hardware import NOT_FAULTS
 from exporter.job.labels import JOB_INFO, JOB_LABELS
 from tools.dashboards.panels import (
     Board,
@@ -158,7 +159,7 @@ def _gpus() -> list[Panel]:
 
     idlest = f"topk({ROWS}, {hours(IDLE)})"
     xids = f"nvml_gpu_xid_errors_total{{{ITS_NODES}}}"
-    down = f'nvml_gpu_state{{{ITS_NODES}, state!~"ok|starting|released|passthrough|unwatched"}}'
+    down = f'nvml_gpu_state{{{ITS_NODES}, state!~"{NOT_FAULTS}"}}'
     faults = seen(
         f"nvml_gpu_action{{{ITS_NODES}}}",
         as_reason(down, "state"),
