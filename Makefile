@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SLOW := $(patsubst %,tests/test_%.py,\
-	blame c_library driver_faults driver_lock limits memory repair stuck_files)
+	blame c_library driver_faults driver_lock engine gpu_faults limits memory repair stuck_files)
 
 .PHONY: help demo run image test test-slow e2e bench soak soak-short hardware fuzz lint format golden fields dashboards pins proto clean
 
@@ -28,7 +28,7 @@ e2e: .venv/installed-dev  ## Against real servers. Needs root, apt, micromamba a
 	tests/e2e/install-schedulers build/schedulers
 	tests/e2e/install-cluster build/cluster
 	tests/e2e/install-builder build/builder
-	$(BIN)/pytest tests/e2e $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile tests/e2e $(ARGS)
 
 fuzz: .venv/installed-fuzz  ## Each parser for 3 minutes; ARGS='flags --seconds 30' for less
 	$(BIN)/python -m tools.fuzz $(ARGS)

@@ -95,6 +95,7 @@ def run_cases(directory, cases, *annotations):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.timeout(300)
 def test_each_story_causes_exactly_its_alerts_and_totals_count_a_gpu_once(tmp_path):
     stories = [(case.name, case.serves, case.minutes, expectations(case)) for case in CASES]
     totals = {f"round({name}, 0.25)": value for name, value in TOTALS_OF_SHARED_NODE.items()}
@@ -239,7 +240,7 @@ def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
     expressions = " ".join(rule["expr"] for rule in EVERY_RULE)
     selectors = set(re.findall(r"(?<!:)\b(?:nvml|DCGM)_\w+(?:\{.*?\})?", expressions))
     # No node here is in these states, so only their metrics' names are checked.
-    unseen = r'\{\w+=~?"(unwatched|starting|node_conditions\|node_events)"\}'
+    unseen = r'\{(\w+=~?"(unwatched|starting|node_conditions\|node_events)"|GPU_I_ID!="")\}'
     selectors = {re.sub(unseen, "", wanted) for wanted in selectors}
     for wanted in sorted(selectors | TOTALS_OF_SHARED_NODE.keys()):
         wait_for(lambda wanted=wanted: server.query(wanted), lambda wanted=wanted: wanted)
