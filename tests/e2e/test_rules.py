@@ -95,7 +95,6 @@ def run_cases(directory, cases, *annotations):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.timeout(300)
 def test_each_story_causes_exactly_its_alerts_and_totals_count_a_gpu_once(tmp_path):
     stories = [(case.name, case.serves, case.minutes, expectations(case)) for case in CASES]
     totals = {f"round({name}, 0.25)": value for name, value in TOTALS_OF_SHARED_NODE.items()}
