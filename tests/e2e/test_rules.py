@@ -163,6 +163,7 @@ def test_a_real_prometheus_finds_each_fault_of_simulated_nodes(
     sick.suffer({"kind": "passthrough", "gpu": 5})
     idle = made_up_uuid("00000000:1D:00.0")
     kubelet.offered, kubelet.pods = {"nvidia.com/gpu": [idle]}, [pod("notebook", idle)]
+    kubelet.pods += [pod("victim", made_up_uuid("00000000:1A:00.0"))]  # Its time becomes unknown.
     kubelet.start()
     flagged = Node(tmp_path / "flagged.toml")
     flagged.suffer({"kind": "answers", "answers": {"FI_DEV_GET_GPU_RECOVERY_ACTION": 2}})
