@@ -21,7 +21,7 @@ SWITCHES = [
 ]
 BUSY = {"instance": 2, "slices": 3, "memory_mib": 40192, "load": 0.5}
 IDLE = {"instance": 9, "slices": 1, "memory_mib": 9728}
-QUICK = ("--read-timeout", 1000)
+QUICK, ROOMY = ("--read-timeout", 1000), ("--read-timeout", 4000)
 
 
 def up(page):
@@ -251,6 +251,25 @@ def test_a_gpu_that_the_engine_refuses_costs_its_like_nothing(start, tmp_path, c
         exporter.await_line("needs a reset", page.labels("nvml_gpu_up", gpu=1)["UUID"])
         node.change(engine={})
         exporter.until(lambda page: up(page) and len(page.by_gpu(SM)) == 3)
+
+
+def test_a_gpus_fault_and_recovery_leave_no_gap_in_its_like(start, node, engine, counters):
+    """A new watch takes a dozen replies, which here outlast a value."""
+    exporter = start("--simulate", node, "-r", engine.address, "-f", counters(SM), *ROOMY)
+    exporter.until(lambda page: len(page.by_gpu(SM)) == 2)
+    node.change(engine={"faults": [{"kind": "slow", "seconds": 0.4}]})
+
+    def await_one_watch_of(gpus):
+        def has_taken_over(_):
+            watches = [len(watch.entities) for watch in engine.record.watches]
+            return watches == [gpus] and len(engine.record.connections) == 1
+
+        exporter.until(has_taken_over, always=lambda page: page.value(SM, gpu=0) == 0.92)
+
+    node.suffer({"kind": "lost", "gpu": 1})
+    await_one_watch_of(1)
+    node.recover()
+    await_one_watch_of(2)
 
 
 def test_a_new_instance_never_has_the_value_of_the_one_whose_id_it_took(start, node, engine):

@@ -56,7 +56,7 @@ def profiling_wants(snapshot: Snapshot, apart: Container[Hashable] = ()) -> dict
 
 
 class Engine:
-    """Owns a watch for each want, and the task that keeps it."""
+    """Owns a watch for each want."""
 
     def __init__(self, settings: EngineSettings, switches: DeviceSelection) -> None:
         self._settings, self._chosen = settings, switches
@@ -66,17 +66,14 @@ class Engine:
         self._logged: str | None = ""  # the problem that was last logged; None for none
 
     async def run(self, changed: Callable[[], None]) -> None:
-        running: dict[tuple[Hashable, Want], asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
             async for wants in self._wants.follow():
-                for outdated in running.keys() - wants.items():
-                    running.pop(outdated).cancel()
-                self._watches = {
-                    name: self._watches.get(name) or Watch(self._settings, changed)
-                    for name in wants
-                }
-                for name, want in wants.items() - running.keys():
-                    running[name, want] = group.create_task(self._watches[name].run(want))
+                for name in self._watches.keys() - wants.keys():
+                    self._watches.pop(name).stop()
+                for name, want in wants.items():
+                    if name not in self._watches:
+                        self._watches[name] = Watch(self._settings, group, changed)
+                    self._watches[name].follow(want)
                 changed()
 
     def join(self, snapshot: Snapshot, plan: Plan) -> Snapshot:

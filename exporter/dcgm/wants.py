@@ -1,6 +1,6 @@
 """What to ask the engine for, and where in the engine that is found.
 
-A want is a value. When it changes, its connection is closed and made anew.
+A want is a value. When it changes, a new connection takes the place of its old one.
 """
 
 from collections.abc import Mapping

@@ -1,4 +1,8 @@
-"""Keep one want watched: connect, poll, and after any trouble start again."""
+"""Keep one want watched: connect, poll, and after any trouble start again.
+
+A change needs a new connection. The old one is polled until the new one has values, so that one
+GPU's fault leaves no gap in those of its like.
+"""
 
 import asyncio
 import itertools
@@ -58,12 +62,17 @@ class _AgedAnswer(NamedTuple):
 
 
 class Watch:
-    """Owns the latest samples of one want. They outlast a change of the want, until they expire."""
+    """Owns the latest samples of one want, and a task for each of up to two connections."""
 
-    def __init__(self, settings: EngineSettings, changed: Callable[[], None]) -> None:
-        self._settings, self._changed = settings, changed
+    def __init__(
+        self, settings: EngineSettings, group: asyncio.TaskGroup, changed: Callable[[], None]
+    ) -> None:
+        self._settings, self._group, self._changed = settings, group, changed
+        self._want: Want | None = None
+        self._present: asyncio.Task[None] | None = None
+        self._outgoing: asyncio.Task[None] | None = None
         self._samples: dict[Subject, dict[int, _AgedAnswer]] = {}
-        self._layout: Layout | None = None  # None until the present want has samples
+        self._layout: Layout | None = None  # None unless the present connection has samples
         self.lack: Failure | None = _PENDING  # why there are no samples
         self._problem: str | None = None
         self.may_have_one_bad_gpu = False
@@ -88,22 +97,43 @@ class Watch:
             return self.lack or _PENDING
         return _ERROR if subject in self._layout.unknown else _UNSUPPORTED
 
-    async def run(self, want: Want) -> None:
-        self._layout = None
+    def follow(self, want: Want) -> None:
+        if want != self._want:
+            self._connect(want)
+
+    def stop(self) -> None:
+        self._drop_outgoing()
+        if self._present:
+            self._present.cancel()
+
+    def _connect(self, want: Want) -> None:
+        if self._layout:
+            self._outgoing, self._layout = self._present, None
+        elif self._present:
+            self._present.cancel()
         self.expires = min(self.expires, time.monotonic() + self._settings.max_age)
+        self._want, self._present = want, self._group.create_task(self._run(want))
+
+    def _drop_outgoing(self) -> None:
+        if self._outgoing:
+            self._outgoing.cancel()
+        self._outgoing = None
+
+    def _is_present(self) -> bool:
+        return asyncio.current_task() is self._present
+
+    async def _run(self, want: Want) -> None:
         backoff = Backoff(min(1.0, self._settings.interval), _LONGEST_RETRY_SECONDS)
         while True:
             try:
-                await self._follow(want, backoff)
+                await self._poll(want, backoff)
             except EngineError as error:
-                self._samples, self.lack, self.expires = {}, FROM_ENGINE[error.reason], math.inf
-                self._problem = None if error.reason is Reason.NOT_SUPPORTED else str(error)
-                self.may_have_one_bad_gpu = error.may_be_about_one_gpu
-                self._changed()
+                if not self._is_present():
+                    return
+                self._fail(error)
                 await asyncio.sleep(backoff.take())
 
-    async def _follow(self, want: Want, backoff: Backoff) -> None:
-        """Poll until the engine's layout changes."""
+    async def _poll(self, want: Want, backoff: Backoff) -> None:
         settings = self._settings
         async with client.connect(settings.address, settings.read_timeout) as engine:
             self.version, layout = engine.version_text, await want.find(engine)
@@ -117,11 +147,19 @@ class Watch:
                 await asyncio.sleep(settings.poll)
                 # With nothing to poll, the survey is what shows that the engine is still there.
                 if polls % _POLLS_BETWEEN_SURVEYS == 0 or not groups:
-                    if await want.find(engine) != layout:
-                        return
-                    if self._has_stopped():  # A new watch may start it again.
+                    if await want.find(engine) != layout and self._is_present():
+                        self._connect(want)
+                    elif self._has_stopped():  # A new watch may start it again.
                         raise EngineError(_STOPPED, Reason.STALE)
                     backoff.reset()
+
+    def _fail(self, error: EngineError) -> None:
+        self._drop_outgoing()
+        self._samples, self._layout = {}, None
+        self.lack, self.expires = FROM_ENGINE[error.reason], math.inf
+        self._problem = None if error.reason is Reason.NOT_SUPPORTED else str(error)
+        self.may_have_one_bad_gpu = error.may_be_about_one_gpu
+        self._changed()
 
     def _take(self, layout: Layout, records: list[Record], asked: _Moment) -> None:
         by_key = {(record.entity, record.field): record for record in records}
@@ -135,9 +173,11 @@ class Watch:
             for group in layout.groups
             for entity, subject in group.subjects.items()
         }
-        self._layout, self.lack = layout, None
         self.expires = asked.monotonic + self._settings.max_age
-        self._problem = self._judge(layout)
+        if self._is_present():
+            self._drop_outgoing()
+            self._layout, self.lack = layout, None
+            self._problem = self._judge(layout)
         self._changed()
 
     def _latest(self, subject: Subject, field: int) -> _AgedAnswer | None:
