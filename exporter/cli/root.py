@@ -17,7 +17,7 @@ from exporter import __version__
 from exporter.cli import commands, logs, spelling
 from exporter.cli.flags import ServeFlags, options
 from exporter.cli.types import ignored_config_files, remarks
-from exporter.util import signals
+from exporter.util import lean, signals
 from exporter.util.errors import ConfigError
 
 _ALIAS = "dcgm-exporter"
@@ -101,6 +101,8 @@ def cli(context: click.Context, /, **_: Any) -> None:
         signal.signal(signal.SIGHUP, context.obj or signal.SIG_DFL)  # only the server reloads
         return
     signals.exit_on_stop()
+    with lean.without_root_certificates():
+        import aiohttp  # noqa: F401
     from exporter.cli import layers, settings
     from exporter.cli.serve import serve
 

@@ -5,7 +5,6 @@ our own. docs/jobs.md gives them.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from statistics import median_high
 
 from exporter.health.evidence import Evidence, UsualPace
 from exporter.health.pace import PaceWindow
@@ -34,7 +33,7 @@ def usual_pace(gpus: Iterable[tuple[Vitals, PaceWindow]]) -> UsualPace:
 
 
 def _usual(values: list[float]) -> float:
-    return median_high(values) if len(values) >= _FEWEST_ALIKE else 0.0
+    return sorted(values)[len(values) // 2] if len(values) >= _FEWEST_ALIKE else 0.0
 
 
 def slow(e: Evidence) -> Verdict | None:

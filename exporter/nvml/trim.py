@@ -19,7 +19,6 @@ import struct
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 _ELF64 = b"\x7fELF\x02"
@@ -83,9 +82,9 @@ def _sleepers() -> _Counts | None:
     found = {}
     try:
         for thread in set(os.listdir("/proc/self/task")) - {str(threading.get_native_id())}:
-            status = Path(f"/proc/self/task/{thread}/status").read_bytes()
-            if not (asleep := _ASLEEP.search(status)):
-                return None
+            with open(f"/proc/self/task/{thread}/status", "rb", buffering=0) as status:
+                if not (asleep := _ASLEEP.search(status.read())):
+                    return None
             found[thread] = asleep.groups()
     except OSError:  # A thread has ended.
         return None
@@ -112,10 +111,12 @@ def _zero_initialised(library: ctypes.CDLL) -> Iterator[range]:
 
 def _empty_runs(pages: range) -> Iterator[range]:
     """Yield the addresses of each run of pages that hold only zeros."""
+    start = pages.start
     for empty, group in itertools.groupby(pages, _is_empty):
+        stop = max(group) + mmap.PAGESIZE
         if empty:
-            run = list(group)
-            yield range(run[0], run[-1] + mmap.PAGESIZE)
+            yield range(start, stop)
+        start = stop
 
 
 def _is_empty(page: int) -> bool:
