@@ -282,3 +282,15 @@ def test_a_new_instance_never_has_the_value_of_the_one_whose_id_it_took(start, n
         lambda page: page.value(ACTIVE, GPU_I_PROFILE="1g.10gb") == 0,
         always=lambda page: not page.value(ACTIVE, GPU_I_PROFILE="1g.10gb"),
     )
+
+
+def test_an_instance_that_the_engine_renumbers_never_has_its_neighbours_value(start, node, engine):
+    node.change_gpu(0, mig=[IDLE])
+    exporter = start("--simulate", node, "-r", engine.address)
+    exporter.until(lambda page: page.value(ACTIVE, GPU_I_ID=9) == 0)
+    node.change(engine={"faults": [{"kind": "slow", "seconds": 0.1}]})
+    node.change_gpu(0, mig=[BUSY, IDLE])
+    exporter.until(
+        lambda page: page.value(ACTIVE, GPU_I_ID=2),
+        always=lambda page: not page.value(ACTIVE, GPU_I_ID=9),
+    )

@@ -82,6 +82,17 @@ class Layout(NamedTuple):
     groups: tuple[Group, ...] = ()
     unknown: tuple[Device, ...] = ()  # to the engine
 
+    async def renumbered(self, client: Client) -> set[EngineEntity]:
+        """Return the MIG instances whose numbers the engine has since dropped or given away."""
+        places = {
+            entity: (subject.uuid, subject.instance)
+            for group in self.groups
+            for entity, subject in group.subjects.items()
+            if isinstance(subject, Device) and subject.instance is not None
+        }
+        present = await client.instances() if places else {}
+        return {entity for entity, place in places.items() if present.get(place) != entity}
+
 
 class Want(Protocol):
     """What one connection is for."""

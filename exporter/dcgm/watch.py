@@ -8,13 +8,13 @@ import asyncio
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from exporter.dcgm import client
 from exporter.dcgm.address import Address
 from exporter.dcgm.wants import Layout, Subject, Want
-from exporter.dcgm.wire import EngineError, Record
+from exporter.dcgm.wire import EngineEntity, EngineError, Record
 from exporter.model.sources import FROM_ENGINE, Answer, Failure, Reason
 from exporter.util.backoff import Backoff
 
@@ -140,14 +140,17 @@ class Watch:
             groups = [group for group in layout.groups if group.subjects and group.fields]
             for subjects, fields in groups:
                 await engine.watch([*subjects], fields, settings.interval, settings.init_timeout)
+            renumbered: set[EngineEntity] = set()
             for polls in itertools.count(1):
                 asked = _Moment(time.monotonic(), time.time())
                 found = [await engine.values([*group.subjects], group.fields) for group in groups]
-                self._take(layout, [record for records in found for record in records], asked)
+                renumbered |= await layout.renumbered(engine)
+                self._take(layout, itertools.chain(*found), renumbered, asked)
                 await asyncio.sleep(settings.poll)
                 # With nothing to poll, the survey is what shows that the engine is still there.
-                if polls % _POLLS_BETWEEN_SURVEYS == 0 or not groups:
-                    if await want.find(engine) != layout and self._is_present():
+                is_due = polls % _POLLS_BETWEEN_SURVEYS == 0 or not groups
+                if (renumbered or is_due) and self._is_present():
+                    if (renumbered or await want.find(engine) != layout) and self._is_present():
                         self._connect(want)
                     elif self._has_stopped():  # A new watch may start it again.
                         raise EngineError(_STOPPED, Reason.STALE)
@@ -161,15 +164,23 @@ class Watch:
         self.may_have_one_bad_gpu = error.may_be_about_one_gpu
         self._changed()
 
-    def _take(self, layout: Layout, records: list[Record], asked: _Moment) -> None:
+    def _take(
+        self,
+        layout: Layout,
+        records: Iterable[Record],
+        renumbered: set[EngineEntity],
+        asked: _Moment,
+    ) -> None:
         by_key = {(record.entity, record.field): record for record in records}
+
+        def sample(entity: EngineEntity, subject: Subject, field: int) -> _AgedAnswer:
+            earlier = self._latest(subject, field)
+            if entity in renumbered:  # Its record may be another instance's.
+                return earlier or _AgedAnswer(_PENDING)
+            return self._sample(by_key.get((entity, field)), earlier, asked)
+
         self._samples = {
-            subject: {
-                field: self._sample(
-                    by_key.get((entity, field)), self._latest(subject, field), asked
-                )
-                for field in group.fields
-            }
+            subject: {field: sample(entity, subject, field) for field in group.fields}
             for group in layout.groups
             for entity, subject in group.subjects.items()
         }
