@@ -187,9 +187,12 @@ def test_changes_are_followed_and_a_release_closes_every_connection(
     exporter.until(lambda page: page.states == ["ok", "lost"], neighbour_is_served)
     node.recover()
 
+    exporter.until(lambda page: page.value(SM, GPU_I_ID=2) and len(engine.record.connections) == 3)
+    accepted = engine.record.accepted
     release.touch()
     page = exporter.until(lambda page: page.driver == "released" and up(page) is None)
     wait_for(lambda: not engine.record.connections)
+    assert engine.record.accepted == accepted
     assert HEAT not in page
     release.unlink()
     exporter.until(lambda page: up(page) and HEAT in page and neighbour_is_served(page))
@@ -245,7 +248,8 @@ def test_a_gpu_that_the_engine_refuses_costs_its_like_nothing(start, tmp_path, c
         assert page.unavailable(3) == {SM: "not_supported"}
         node.change(engine={"faults": [{"kind": "gpu_refused", "gpu": 1}]})
         page = exporter.until(
-            lambda page: page.by_gpu(SM).keys() == {0, 2} and page.unavailable(1) == {SM: "error"}
+            lambda page: page.by_gpu(SM).keys() == {0, 2} and page.unavailable(1) == {SM: "error"},
+            always=lambda page: page.by_gpu(SM).keys() >= {0, 2},
         )
         assert up(page) == 0
         exporter.await_line("needs a reset", page.labels("nvml_gpu_up", gpu=1)["UUID"])
@@ -285,11 +289,12 @@ def test_a_new_instance_never_has_the_value_of_the_one_whose_id_it_took(start, n
 
 
 def test_an_instance_that_the_engine_renumbers_never_has_its_neighbours_value(start, node, engine):
-    node.change_gpu(0, mig=[IDLE])
+    idle = IDLE | {"answers": {"UUID": "MIG-idle"}}  # which it keeps in another place
+    node.change_gpu(0, mig=[idle])
     exporter = start("--simulate", node, "-r", engine.address)
     exporter.until(lambda page: page.value(ACTIVE, GPU_I_ID=9) == 0)
     node.change(engine={"faults": [{"kind": "slow", "seconds": 0.1}]})
-    node.change_gpu(0, mig=[BUSY, IDLE])
+    node.change_gpu(0, mig=[BUSY, idle])
     exporter.until(
         lambda page: page.value(ACTIVE, GPU_I_ID=2),
         always=lambda page: not page.value(ACTIVE, GPU_I_ID=9),

@@ -331,6 +331,7 @@ class Collector:
             gpus=tuple(gpu.snapshot() for gpu in inventory.gpus),
             uncounted=tuple(gpu.snapshot() for gpu in inventory.uncounted),
             nameless=inventory.nameless,
+            releasing=self._releasing,
             counts={layer: count for layer, count in counts.items() if count is not None},
             sources=kernel_log.sources,
             unparsed_xid_lines=None if kernel_log.up is None else kernel_log.unparsed,

@@ -8,7 +8,9 @@ import logging
 import time
 from collections.abc import Callable, Container, Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 
+from exporter.dcgm.samples import Samples
 from exporter.dcgm.wants import (
     PROFILED,
     Device,
@@ -34,7 +36,6 @@ from exporter.model.sources import (
     OfPart,
     Reason,
 )
-from exporter.util.latest import Latest
 
 log = logging.getLogger(__name__)
 
@@ -60,27 +61,27 @@ class Engine:
 
     def __init__(self, settings: EngineSettings, switches: DeviceSelection) -> None:
         self._settings, self._chosen = settings, switches
-        self._wants = Latest[Mapping[Hashable, Want]]({})
+        self._wants: Mapping[Hashable, Want] = {}
         self._watches: dict[Hashable, Watch] = {}
-        self._apart: set[Hashable] = set()  # the like GPUs that have a connection each
+        self._new_watch: Callable[[Samples], Watch] | None = None  # while it runs
+        self._apart: set[Hashable] = set()  # the like GPUs that have a connection each, for good
         self._logged: str | None = ""  # the problem that was last logged; None for none
 
     async def run(self, changed: Callable[[], None]) -> None:
-        async with asyncio.TaskGroup() as group:
-            async for wants in self._wants.follow():
-                for name in self._watches.keys() - wants.keys():
-                    self._watches.pop(name).stop()
-                for name, want in wants.items():
-                    if name not in self._watches:
-                        self._watches[name] = Watch(self._settings, group, changed)
-                    self._watches[name].follow(want)
+        try:
+            async with asyncio.TaskGroup() as group:
+                self._new_watch = partial(Watch, self._settings, group, changed)
                 changed()
+                await asyncio.Future()
+        finally:
+            self._new_watch, self._watches = None, {}
 
     def join(self, snapshot: Snapshot, plan: Plan) -> Snapshot:
         self._keep_refused_gpus_apart()
-        self._wants.publish(self._wanted(snapshot, plan))
+        self._wants = self._wanted(snapshot, plan)
+        self._follow_wants()
         now, sources = time.monotonic(), snapshot.sources
-        if self._wants.value:  # There are none while no GPU is read, as at first.
+        if self._wants:  # There are none while no GPU is read, as at first.
             sources = sources | {SOURCE: self._judge(now)}
         return replace(
             snapshot,
@@ -92,11 +93,22 @@ class Engine:
     def _keep_refused_gpus_apart(self) -> None:
         """The engine refuses a whole group for one GPU, and does not say which."""
         for name, watch in self._watches.items():
-            if watch.may_have_one_bad_gpu and isinstance(name, tuple):
+            if watch.before_refusal and isinstance(name, tuple):
                 self._apart.add(name)
 
+    def _follow_wants(self) -> None:
+        """A new watch serves the samples of those that it replaces, until it has its own."""
+        left = Samples()
+        for name in self._watches.keys() - self._wants.keys():
+            (watch := self._watches.pop(name)).stop()
+            left |= watch.before_refusal or watch.samples
+        if self._new_watch:
+            for name, want in self._wants.items():
+                self._watches[name] = self._watches.get(name) or self._new_watch(left)
+                self._watches[name].follow(want)
+
     def _wanted(self, snapshot: Snapshot, plan: Plan) -> dict[Hashable, Want]:
-        if not (snapshot.ready and any(gpu.answers for gpu in snapshot.gpus)):
+        if snapshot.releasing or not (snapshot.ready and any(gpu.answers for gpu in snapshot.gpus)):
             return {}
         wants, uuids = profiling_wants(snapshot, self._apart), uuids_of(snapshot)
         sources = (row.field.source for row in plan.rows_of(*SWITCH_PARTS))
@@ -106,7 +118,7 @@ class Engine:
 
     def _judge(self, now: float) -> bool:
         """Return whether it is up, and log a change. A watch that is starting changes nothing."""
-        watches = {name: self._watches.get(name) for name in self._wants.value}
+        watches = {name: self._watches.get(name) for name in self._wants}
         problems = (
             f"{problem}, for {name}" if str(name).startswith("GPU-") else problem
             for name, watch in watches.items()
@@ -144,12 +156,12 @@ class Engine:
         return replace(gpu, reading=gpu.reading._replace(answers=answers, instances=tuple(parts)))
 
     def _switches(self, now: float) -> PartsReading:
-        want, watch = self._wants.value.get(_SWITCHES), self._watches.get(_SWITCHES)
+        want, watch = self._wants.get(_SWITCHES), self._watches.get(_SWITCHES)
         if not (isinstance(want, SwitchFields) and watch):
             return PartsReading({}, lack=FROM_ENGINE[Reason.PENDING])
         answers: dict[Part, Answers] = {
             part: {source: watch.answer(part, source.id, now) for source in want.sources}
-            for part in watch.subjects
+            for part in watch.samples.subjects
             if isinstance(part, Part)
         }
         none = None if answers else FROM_ENGINE[Reason.NOT_SUPPORTED]

@@ -8,23 +8,23 @@ import asyncio
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 from exporter.dcgm import client
 from exporter.dcgm.address import Address
+from exporter.dcgm.samples import Poll, Samples
 from exporter.dcgm.wants import Layout, Subject, Want
-from exporter.dcgm.wire import EngineEntity, EngineError, Record
+from exporter.dcgm.wire import EngineEntity, EngineError
 from exporter.model.sources import FROM_ENGINE, Answer, Failure, Reason
 from exporter.util.backoff import Backoff
 
 _LONGEST_POLL_SECONDS = 10.0
 _LONGEST_RETRY_SECONDS = 30.0
-_CLOCK_SLACK_SECONDS = 0.1
 _POLLS_BETWEEN_SURVEYS = 6  # A link can go down, and the engine can learn late of a MIG change.
 _STOPPED = "its values have stopped changing their time"
 
-_PENDING, _STALE = FROM_ENGINE[Reason.PENDING], FROM_ENGINE[Reason.STALE]
+_PENDING = FROM_ENGINE[Reason.PENDING]
 _UNSUPPORTED, _ERROR = FROM_ENGINE[Reason.NOT_SUPPORTED], FROM_ENGINE[Reason.ERROR]
 
 
@@ -46,42 +46,27 @@ class EngineSettings(NamedTuple):
         return min(self.interval, _LONGEST_POLL_SECONDS)
 
 
-class _Moment(NamedTuple):
-    """One time on both clocks."""
-
-    monotonic: float
-    wall: float
-
-
-class _AgedAnswer(NamedTuple):
-    """A field's latest answer."""
-
-    answer: Answer
-    stamp: float = 0.0  # the engine's
-    expires: float = math.inf  # on the monotonic clock
-
-
 class Watch:
     """Owns the latest samples of one want, and a task for each of up to two connections."""
 
     def __init__(
-        self, settings: EngineSettings, group: asyncio.TaskGroup, changed: Callable[[], None]
+        self,
+        settings: EngineSettings,
+        group: asyncio.TaskGroup,
+        changed: Callable[[], None],
+        inherited: Samples,
     ) -> None:
         self._settings, self._group, self._changed = settings, group, changed
         self._want: Want | None = None
         self._present: asyncio.Task[None] | None = None
         self._outgoing: asyncio.Task[None] | None = None
-        self._samples: dict[Subject, dict[int, _AgedAnswer]] = {}
         self._layout: Layout | None = None  # None unless the present connection has samples
-        self.lack: Failure | None = _PENDING  # why there are no samples
         self._problem: str | None = None
-        self.may_have_one_bad_gpu = False
+        self.samples = inherited
+        self.lack: Failure | None = _PENDING  # why there are no samples
+        self.before_refusal: Samples | None = None  # if the refusal may be for one GPU's sake
         self.expires = math.inf  # when its next poll is overdue
         self.version = ""
-
-    @property
-    def subjects(self) -> list[Subject]:
-        return list(self._samples)
 
     @property
     def is_starting(self) -> bool:
@@ -91,8 +76,8 @@ class Watch:
         return self._problem or ("it is slow to begin a watch" if now >= self.expires else None)
 
     def answer(self, subject: Subject, field: int, now: float) -> Answer:
-        if sample := self._latest(subject, field):
-            return sample.answer if now < sample.expires else _STALE
+        if (found := self.samples.answer(subject, field, now)) is not None:
+            return found
         if self.lack or not self._layout:
             return self.lack or _PENDING
         return _ERROR if subject in self._layout.unknown else _UNSUPPORTED
@@ -142,91 +127,45 @@ class Watch:
                 await engine.watch([*subjects], fields, settings.interval, settings.init_timeout)
             renumbered: set[EngineEntity] = set()
             for polls in itertools.count(1):
-                asked = _Moment(time.monotonic(), time.time())
+                asked = time.monotonic(), time.time()
                 found = [await engine.values([*group.subjects], group.fields) for group in groups]
                 renumbered |= await layout.renumbered(engine)
-                self._take(layout, itertools.chain(*found), renumbered, asked)
+                self._take(Poll(itertools.chain(*found), renumbered, *asked), layout)
                 await asyncio.sleep(settings.poll)
+
                 # With nothing to poll, the survey is what shows that the engine is still there.
                 is_due = polls % _POLLS_BETWEEN_SURVEYS == 0 or not groups
-                if (renumbered or is_due) and self._is_present():
-                    if (renumbered or await want.find(engine) != layout) and self._is_present():
-                        self._connect(want)
-                    elif self._has_stopped():  # A new watch may start it again.
+                is_outdated = renumbered or (is_due and await want.find(engine) != layout)
+                if is_outdated and self._is_present():
+                    self._connect(want)
+                elif is_due:
+                    if self.samples.have_stopped(time.monotonic()):  # A new watch may start them.
                         raise EngineError(_STOPPED, Reason.STALE)
                     backoff.reset()
 
-    def _fail(self, error: EngineError) -> None:
-        self._drop_outgoing()
-        self._samples, self._layout = {}, None
-        self.lack, self.expires = FROM_ENGINE[error.reason], math.inf
-        self._problem = None if error.reason is Reason.NOT_SUPPORTED else str(error)
-        self.may_have_one_bad_gpu = error.may_be_about_one_gpu
-        self._changed()
-
-    def _take(
-        self,
-        layout: Layout,
-        records: Iterable[Record],
-        renumbered: set[EngineEntity],
-        asked: _Moment,
-    ) -> None:
-        by_key = {(record.entity, record.field): record for record in records}
-
-        def sample(entity: EngineEntity, subject: Subject, field: int) -> _AgedAnswer:
-            earlier = self._latest(subject, field)
-            if entity in renumbered:  # Its record may be another instance's.
-                return earlier or _AgedAnswer(_PENDING)
-            return self._sample(by_key.get((entity, field)), earlier, asked)
-
-        self._samples = {
-            subject: {field: sample(entity, subject, field) for field in group.fields}
-            for group in layout.groups
-            for entity, subject in group.subjects.items()
-        }
-        self.expires = asked.monotonic + self._settings.max_age
+    def _take(self, poll: Poll, layout: Layout) -> None:
+        settings = self._settings
+        self.samples = self.samples.after(poll, layout, settings.interval, settings.max_age)
+        self.expires = poll.monotonic + settings.max_age
+        self._problem = _problem_with(layout, self.samples)
         if self._is_present():
             self._drop_outgoing()
-            self._layout, self.lack = layout, None
-            self._problem = self._judge(layout)
+            self._layout, self.lack, self.before_refusal = layout, None, None
         self._changed()
 
-    def _latest(self, subject: Subject, field: int) -> _AgedAnswer | None:
-        return self._samples.get(subject, {}).get(field)
+    def _fail(self, error: EngineError) -> None:
+        self._drop_outgoing()
+        self.before_refusal = self.samples if error.may_be_about_one_gpu else None
+        self.samples, self._layout = Samples(), None
+        self.lack, self.expires = FROM_ENGINE[error.reason], math.inf
+        self._problem = None if error.reason is Reason.NOT_SUPPORTED else str(error)
+        self._changed()
 
-    def _sample(
-        self, record: Record | None, earlier: _AgedAnswer | None, asked: _Moment
-    ) -> _AgedAnswer:
-        """The engine goes on giving a value after it has stopped measuring, so each is aged."""
-        if record is None or isinstance(record.answer, Failure | str):
-            return _AgedAnswer(record.answer if record else _ERROR)
-        if earlier and earlier.stamp == record.time:
-            return earlier
-        age = asked.wall - record.time
-        if earlier and earlier.stamp:  # It has moved, so it is fresh even if the clock was set.
-            age = min(age, self._settings.interval)
-        elif record.time > time.time() + _CLOCK_SLACK_SECONDS:  # The clock has been set back.
-            age = math.inf
-        expires = asked.monotonic - max(0.0, age) + self._settings.max_age
-        return _AgedAnswer(record.answer, record.time, expires)
 
-    def _answers(self) -> list[Answer]:
-        now = time.monotonic()
-        return [self.answer(s, f, now) for s, fields in self._samples.items() for f in fields]
-
-    def _has_stopped(self) -> bool:
-        numbers = [
-            each for each in self._answers() if isinstance(each, int | float) or each is _STALE
-        ]
-        return bool(numbers) and all(each is _STALE for each in numbers)
-
-    def _judge(self, layout: Layout) -> str | None:
-        """Return what is wrong with an engine that answers."""
-        if layout.unknown:
-            return f"it does not know {layout.unknown[0]}"
-        if self._has_stopped():
-            return _STOPPED
-        offered = [answer for answer in self._answers() if answer is not _UNSUPPORTED]
-        if offered and all(isinstance(answer, Failure) for answer in offered):
-            return "it has no values, as when it is paused"
-        return None
+def _problem_with(layout: Layout, samples: Samples) -> str | None:
+    """Return what is wrong with an engine that answers."""
+    if layout.unknown:
+        return f"it does not know {layout.unknown[0]}"
+    if samples.have_stopped(now := time.monotonic()):
+        return _STOPPED
+    return "it has no values, as when it is paused" if samples.have_all_failed(now) else None

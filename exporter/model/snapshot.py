@@ -164,6 +164,7 @@ class Snapshot:
     started: float | None = None  # Unix time, of the exporter
     driver_since: float | None = None  # Unix time at which it came up, or its fault was noticed
     ready: bool = False  # the first attempt to read has ended, either way
+    releasing: bool = False  # A release is asked for, and may be done.
     unparsed_xid_lines: int | None = None  # None while the kernel's log is not used
     sxids: Mapping[Sxid, int] = field(default_factory=dict)
     numbers_in_doubt: frozenset[int] = frozenset()  # a missing GPU may have had one of them
