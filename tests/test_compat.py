@@ -104,6 +104,15 @@ def test_only_the_shipped_default_is_replaced(tmp_path, monkeypatch):
     assert served(tmp_path / "default-counters.csv", default) == OLD | {OLD_LABEL}
 
 
+@pytest.mark.parametrize(("name", "warnings"), [("GPU_TEMP", 1), ("GPU_TEMP_CELSIUS", 0)])
+def test_another_file_with_the_defaults_name_is_said_to_keep_its_old_names(
+    start, node, tmp_path, name, warnings
+):
+    (theirs := tmp_path / "default-counters.csv").write_text(f"DCGM_FI_DEV_{name}, gauge\n")
+    (exporter := start("--simulate", node, "--compat", "both", "-f", theirs)).settled()
+    assert len(exporter.lines("served as written")) == warnings
+
+
 def test_the_charts_default_configmap_follows_the_choice_too(start, node, api):
     api.put(metrics=shipped("default-counters.csv").read_text())
     flags = ("--compat", "both", "-m", f"{NAMESPACE}:{NAME}")

@@ -93,6 +93,15 @@ def test_every_form_of_device_id_finds_its_gpu_and_replica(run, node, kubelet):
     assert api_up(page) is None
 
 
+def test_an_allowlist_that_cannot_be_used_allows_no_label(run, kubelet, api):
+    api.collections["/api/v1/pods"] = listed = Collection("spec.nodeName=node-a")
+    listed.put("train", {"namespace": "ml", "uid": "u-1", "labels": {"secret": "no"}})
+    kubelet.pods = [pod("train", GPU0)]
+    allowed = "--kubernetes-pod-label-allowlist-regex=^team[[:alpha:]]*$"
+    exporter = run("--kubernetes-enable-pod-labels", "--kubernetes-enable-pod-uid", allowed)
+    assert "secret" not in added(exporter.until(lambda page: page.select(TEMP, pod_uid="u-1")))
+
+
 def test_pod_labels_outlast_an_expired_watch_and_for_a_while_an_outage(run, kubelet, api):
     def put(**labels):
         listed.put("train", {"namespace": "ml", "uid": "u-1", "labels": labels})

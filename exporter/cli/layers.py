@@ -79,17 +79,22 @@ def _load(path: Path) -> "YamlConfig":
 
 
 def _refuse_to_ignore_security(path: Path) -> None:
-    from exporter.util import strict_yaml
-
-    is_protected = False
-    with contextlib.suppress(ConfigError):  # dcgm-exporter starts without looking at it
-        is_protected = strict_yaml.load(path, "", lambda data: b"web_config_file" in data)
-        is_protected = "web_config_file" in _load(path).flags  # which a file with a mistake lacks
-    if is_protected:
+    if _names_web_config(path):
         raise ConfigError(
             f"the web_config_file of {str(path)!r} would be ignored, because --config-file "
             "follows a word that is not a flag (a switch takes a value only after '=')"
         )
+
+
+def _names_web_config(path: Path) -> bool:
+    """A file with a mistake is judged by its text. dcgm-exporter starts without looking at it."""
+    from exporter.util import strict_yaml
+
+    with contextlib.suppress(ConfigError):
+        return "web_config_file" in _load(path).flags
+    with contextlib.suppress(ConfigError):
+        return strict_yaml.load(path, "", lambda data: b"web_config_file" in data)
+    return False
 
 
 def _add_file(layers: Layers, config: "YamlConfig") -> None:
@@ -119,9 +124,7 @@ def _choose_pods_or_containers(layers: Layers) -> None:
     if modes.get("kubernetes") == "auto" and layers.flags.container_labels:
         if modes.get("container") == "true":
             layers.imply("kubernetes", False, "auto, and container is true")
-        elif modes.get("dra") != "true" and _is_absent(
-            Path(kubelet).parent
-        ):  # It outlasts the socket.
+        elif modes.get("dra") != "true" and _has_no_kubelet(Path(kubelet)):
             layers.imply("kubernetes", False, "auto, and there is no kubelet")
             layers.warnings.append(
                 f"There is no kubelet at {kubelet}, so containers are named and pods are not"
@@ -137,10 +140,10 @@ def _choose_pods_or_containers(layers: Layers) -> None:
         raise ConfigError("'dra: true' in the config file needs Kubernetes, which is off")
 
 
-def _is_absent(directory: Path) -> bool:
-    """One that we may not look at may well be there, and the poller will say what is wrong."""
+def _has_no_kubelet(socket: Path) -> bool:
+    """Its directory outlasts a restart. One that we may not look at may well be there."""
     try:
-        directory.stat()
+        socket.parent.stat()
     except OSError as error:
         return isinstance(error, FileNotFoundError)
     return False

@@ -129,9 +129,9 @@ def node_name() -> str:
 def _label_filter(flags: ServeFlags) -> Callable[[str], bool]:
     if not flags.kubernetes_enable_pod_labels:
         return lambda _: False
-    compiled = map(_compile, flags.kubernetes_pod_label_allowlist_regex)
+    compiled = map(_compile, flags.kubernetes_pod_label_allowlist_regex or [""])
     allowed = [pattern for pattern in compiled if isinstance(pattern, re.Pattern)]
-    return lambda key: not allowed or any(pattern.search(key) for pattern in allowed)
+    return lambda key: any(pattern.search(key) for pattern in allowed)
 
 
 def _compile(pattern: str) -> re.Pattern[str] | Exception:

@@ -89,6 +89,12 @@ def _local(flags: ServeFlags, counters: Path | Plan | None, warnings: list[str])
         warnings.append(f"{counters} does not exist; using the built-in file of that name")
     period = min(5 * flags.collect_interval, _LONGEST_FILE_PERIOD)
     file = files.from_path(path, period, Compat(flags.compat))
-    if not counters and flags.compat != Compat.V4_8 and not files.is_shipped_default(path):
+    passes_for_default = not counters or (path.name in files.DEFAULTS and _lacks_new_names(file))
+    if passes_for_default and flags.compat != Compat.V4_8 and not files.is_shipped_default(path):
         warnings.append(f"{path} is served as written, whatever --compat says: it is not ours")
     return file
+
+
+def _lacks_new_names(origin: PlanOrigin) -> bool:
+    rows = origin.plan.counters if origin.plan else ()
+    return Compat.BOTH.served_as_in_4_9().isdisjoint(row.name for row in rows)

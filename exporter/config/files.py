@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 SYSTEM_DIRECTORY = Path("/etc/dcgm-exporter")
 DEFAULT = SYSTEM_DIRECTORY / "default-counters.csv"
-_DEFAULTS = (DEFAULT.name, "dcp-metrics-included.csv")
+DEFAULTS = (DEFAULT.name, "dcp-metrics-included.csv")
 
 _QUIET_SECONDS = 2.0  # a file that changed more recently may still be being written
 
@@ -41,7 +41,7 @@ def stand_ins(compat: Compat) -> dict[bytes, bytes]:
 
     One is known by its content, since people mount files of their own under its name.
     """
-    defaults = (shipped(name).read_bytes() for name in _DEFAULTS)
+    defaults = (shipped(name).read_bytes() for name in DEFAULTS)
     return {default: compat.counters(default) for default in defaults}
 
 

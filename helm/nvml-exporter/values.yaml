@@ -49,7 +49,7 @@ hostEngine:
     resources:
       requests:
         cpu: 100m
-        memory: 768Mi
+        memory: 512Mi
     extraEnv: []
     extraVolumeMounts: []
 # Estimate engine activity and PCIe and NVLink traffic on GPUs that have no source for them.

@@ -134,6 +134,7 @@ def test_the_charts_web_config_takes_the_place_of_dcgm_exporters():
         (enriched({"kubernetes": {"pod_resources_socket": "/k0s/kubelet.sock"}}), {"/k0s"}),
         (enriched({"container": {"runtime_socket": "/run/podman.sock"}}), {KUBELET}),
         (enriched(kubernetes=False, container=True), {"/var/run/docker.sock"}),
+        (enriched({"container": {"runtime_socket": "unix:///p"}}, container=True), {KUBELET, "/p"}),
         (enriched({"hpc_jobs": {"mapping_dir": "/jobs"}}), {KUBELET, "/jobs"}),
         (enriched({"hpc_jobs": {"mapping_dir": "/jobs"}}, hpc_jobs=False), {KUBELET}),
         (enriched(kubernetes=False, hpc_jobs=True), {"/var/lib/dcgm-exporter/job-mapping"}),
@@ -162,12 +163,19 @@ def test_a_mount_of_the_values_above_such_a_path_is_not_hidden():
         ({"config": enriched({"dra": {"mode": "kubernetes"}})}, True),
         ({"config": enriched({"dra": {"mode": "kubernetes"}}, dra=False)}, False),
         ({"config": enriched({"kubernetes": {"pod_uid": True}}, kubernetes=False)}, False),
-        ({"config": V2, "kubernetes": {"enablePodLabels": True}}, True),
+        ({"config": enriched({"dra": {}})}, True),
+        ({"config": V2, "kubernetes": {"enablePodUID": True}}, True),
     ],
 )
 def test_the_role_and_the_token_follow_the_file(values, needed):
     release = Release(**values)
     assert bool(api_resources(release)) is release.pod["automountServiceAccountToken"] is needed
+
+
+def test_pods_are_mapped_under_a_file_that_says_nothing_of_them():
+    text = "version: 2\noutputs: {web: {type: prometheus, schema: dcgm/v1, listen: ':9400'}}"
+    assert Release(config=ON | {"data": text}).env["DCGM_EXPORTER_KUBERNETES"] == "true"
+    assert "only with -k" in notes(configMap=EXISTING)
 
 
 def test_the_token_can_be_withheld():
@@ -240,6 +248,8 @@ def test_compat_is_passed_only_when_it_is_chosen(compat, variable):
     [
         ({"compat": "4.7"}, "compat"),
         ({"compat": "4.9", "kubernetes": {"enablePodLabels": True}}, "podLabelAllowlistRegex"),
+        ({"config": V2, "kubernetes": {"enablePodLabels": True}}, "podLabelAllowlistRegex"),
+        ({"config": {"sources": {"kubernetes": {"pod_labels": ON}}}}, "pod_labels.allow"),
         (
             {
                 "config": ON | {"data": "version: 2\nserver: {web_config_file: /tls/web.yaml}"},

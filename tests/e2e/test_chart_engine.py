@@ -59,7 +59,8 @@ def test_the_network_policy_lets_the_exporter_reach_its_engine(values, closed):
         ({"extraEnv": [{"name": ADDRESS, "value": "engine"}]}, "in extraEnv"),
         ({"config": IN_FILE}, "sources.dcgm.hostengine"),
         ({"hostEngine": {"address": "localhost:5555"}}, "hostNetwork"),
-        ({"hostEngine": {"address": "http://engine"}}, "address"),
+        *(({"hostEngine": {"address": bad}}, "address") for bad in ("http://a", "a:b", ":5", "55")),
+        ({"hostEngine": {"address": "unix:///run/dcgm.sock"}}, "every socket in the node's /run"),
     ],
 )
 def test_a_mistake_is_named(values, named):
@@ -98,6 +99,11 @@ def test_the_sidecar_gets_the_gpus_as_the_exporter_does():
     assert "/usr/local/nvidia" in [mount["mountPath"] for mount in gke["volumeMounts"]]
     assert mig["env"] == [{"name": "NVIDIA_MIG_MONITOR_DEVICES", "value": "all"}]
     assert "/run/nvml-exporter" in [mount["mountPath"] for mount in mig["volumeMounts"]]
+    own = {"NVML_EXPORTER_RELEASE_FILE": "/run/nvml-exporter/x", "NVIDIA_DRIVER_CAPABILITIES": "a"}
+    [moved] = Release(
+        hostEngine=SIDECAR, extraEnv=[{"name": name, "value": own[name]} for name in own]
+    ).sidecars
+    assert (moved["command"][-1], moved.get("env")) == ("/run/nvml-exporter/x", None)
     assert dra["resources"]["claims"] == [{"name": "gpus"}]
     annotations = example("gpu-operator-nri", hostEngine=SIDECAR).template["metadata"][
         "annotations"

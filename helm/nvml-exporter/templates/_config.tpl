@@ -119,8 +119,8 @@ What a file that decides asks for, under the keys of nvml.asked. An enrichment t
     "kubeletSocket" ($sources.kubernetes).pod_resources_socket
     "podLabels" (($sources.kubernetes).pod_labels).enabled
     "podUID" ($sources.kubernetes).pod_uid
-    "dra" (and (ne $mode.dra "false") (not (empty $sources.dra)))
-    "runtimeSocket" (and (eq $mode.container "true") (($sources.container).runtime_socket | default "/var/run/docker.sock"))
+    "dra" (and (ne $mode.dra "false") (kindIs "map" $sources.dra))
+    "runtimeSocket" (and (eq $mode.container "true") (($sources.container).runtime_socket | default "/var/run/docker.sock" | trimPrefix "unix://"))
     "jobs" (and (ne $mode.hpc_jobs "false") (or $jobs (and (eq $mode.hpc_jobs "true") "/var/lib/dcgm-exporter/job-mapping")))
     | toYaml }}
 {{- else if $file.decides }}

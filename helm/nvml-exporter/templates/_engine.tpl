@@ -18,6 +18,9 @@ older chart gives none of those values.
   {{- /* Loopback would not do: with hostNetwork it is the node's, which any of its users can reach. */}}
   {{- dict "address" (print "unix://" $directory "/engine.sock") "sidecar" true "directory" $directory "volume" (dict "emptyDir" dict) | toJson }}
 {{- else if hasPrefix "/" $path }}
+  {{- if has (dir $path) (list "/" "/run" "/var/run" "/tmp") }}
+    {{- fail (printf "hostEngine.address would give the pod every socket in the node's %s: put the engine's in a directory of its own" (dir $path)) }}
+  {{- end }}
   {{- /* The directory, because an engine makes a new socket when it restarts. */}}
   {{- $volume := dict "hostPath" (dict "path" (dir $path) "type" "DirectoryOrCreate") }}
   {{- dict "address" (print "unix://" $directory "/" (base $path)) "directory" $directory "volume" $volume | toJson }}
@@ -67,7 +70,8 @@ every container is.
 
 {{- $variables := dict }}
 {{- range $v.extraEnv }}
-  {{- if regexMatch "^(NVIDIA_.*|LD_LIBRARY_PATH)$" .name }}{{ $_ := set $variables .name . }}{{ end }}
+  {{- /* The exporter needs fewer of the driver's libraries than an engine does. */}}
+  {{- if and (regexMatch "^(NVIDIA_.*|LD_LIBRARY_PATH)$" .name) (ne .name "NVIDIA_DRIVER_CAPABILITIES") }}{{ $_ := set $variables .name . }}{{ end }}
 {{- end }}
 {{- range $sidecar.extraEnv }}{{ $_ := set $variables .name . }}{{ end }}
 {{- $env := list }}
@@ -95,7 +99,7 @@ command:
   - run-engine
   - {{ trimPrefix "unix://" $engine.address }}
   - {{ $engine.directory }}/stop
-  - /run/nvml-exporter/release
+  - {{ (include "nvml.asked" $root | fromYaml).releaseFile | default "/run/nvml-exporter/release" | quote }}
 {{- with $env }}
 env: {{ toJson . }}
 {{- end }}

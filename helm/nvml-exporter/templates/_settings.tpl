@@ -31,14 +31,19 @@
 }}
 {{- if and (include "nvml.is49" .) (not $file.decides) }}
   {{- if eq $v.service.address ":9400" }}{{ $_ := set $ours "DCGM_EXPORTER_LISTEN" (print ":" (int $v.service.port)) }}{{ end }}
-  {{- if and $v.kubernetes.enablePodLabels (not $v.kubernetes.podLabelAllowlistRegex) }}
-    {{- fail "with compat 4.9, kubernetes.enablePodLabels needs podLabelAllowlistRegex; '.*' allows all" }}
-  {{- end }}
+{{- end }}
+{{- $labels := ((($file.settings).sources).kubernetes).pod_labels | default dict }}
+{{- $needsAllowlist := or $file.settings (and (include "nvml.is49" .) (not $file.decides)) }}
+{{- $hasAllowlist := or $v.kubernetes.podLabelAllowlistRegex $labels.allow (list $v.arguments $v.extraEnv | toJson | lower | contains "allowlist") }}
+{{- if and $needsAllowlist (or $v.kubernetes.enablePodLabels $labels.enabled) (not $hasAllowlist) }}
+  {{- fail "as in dcgm-exporter 4.9, pod labels need kubernetes.podLabelAllowlistRegex or the file's pod_labels.allow; '.*' allows all" }}
 {{- end }}
 {{- /* A value at its default must not beat the file. */}}
 {{- if $file.decides }}
   {{- if eq $v.service.address ":9400" }}{{ $_ := unset $ours "DCGM_EXPORTER_LISTEN" }}{{ end }}
-  {{- $_ := set $ours "DCGM_EXPORTER_KUBERNETES" (empty $v.kubernetes.enabled | ternary "false" "") }}
+  {{- if or (not $file.settings) ($file.settings).metrics (not $v.kubernetes.enabled) }}
+    {{- $_ := set $ours "DCGM_EXPORTER_KUBERNETES" (empty $v.kubernetes.enabled | ternary "false" "") }}
+  {{- end }}
 {{- end }}
 {{- $env := list (dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName"))) }}
 {{- range $name, $value := $ours }}
@@ -93,6 +98,7 @@ that the role, the token and the probes follow all four. Each beats those before
   "conditions" "NVML_EXPORTER_NODE_CONDITIONS|--?node-conditions"
   "eks" "NVML_EXPORTER_NODE_CONDITIONS_EKS|--?node-conditions-eks"
   "engine" "DCGM_REMOTE_HOSTENGINE_INFO|--?r|--?remote-hostengine-info"
+  "releaseFile" "NVML_EXPORTER_RELEASE_FILE|--?release-file"
   "simulate" "NVML_EXPORTER_SIMULATE|--?simulate"
 }}
   {{- range regexFindAll (printf "(?m)^(%s)(=.*)?$" $names) $said -1 }}
