@@ -83,7 +83,7 @@ def test_a_critical_xid_outlives_a_kill_and_ends_with_a_reset_made_meanwhile(hos
     host.start()
     host.shows()
     assert [(each["kind"], each["reasons"], each["jobs"]) for each in host.history()] == [
-        ("fault", ["xid_119"], ["slurm 777 of user1"]),
+        ("fault", ["xid_119"], ["Slurm job 777 of user1"]),
         ("reset", ["xid_119"], []),
     ]
     host.exporter.await_line("GPU 0", "has had a reset", "xid_119")

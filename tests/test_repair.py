@@ -39,11 +39,14 @@ def test_every_output_gives_one_cause_and_the_same_steps_until_the_repair_is_ver
     append(host.log, line(119))
     said = host.shows(("0", "xid_119")).labels("nvml_gpu_advice")
     cause, steps = said["cause"], said["steps"]
-    assert (cause, said["jobs"]) == ("Xid 119: GSP firmware did not answer", "slurm 777 of user1")
+    assert (cause, said["jobs"]) == (
+        "Xid 119: GSP firmware did not answer",
+        "Slurm job 777 of user1",
+    )
     order = ("Drain", "nvml-exporter release", f"nvidia-smi -r -i {BUS}", "nvml-exporter resume")
     assert sorted(order, key=steps.index) == list(order)
 
-    exporter.await_line(cause, "slurm 777", steps)
+    exporter.await_line(cause, "Slurm job 777", steps)
     [finding] = json.loads(exporter.get("/api/v1/gpus").body)["findings"]
     assert (finding["message"], finding["advice"]) == (cause, steps)
     asked = run(
@@ -52,7 +55,7 @@ def test_every_output_gives_one_cause_and_the_same_steps_until_the_repair_is_ver
     report = json.loads(asked.stdout)
     [failure] = [each for each in report["findings"] if each["level"] != "pass"]
     assert (asked.returncode, failure["message"], failure["fix"]) == (2, cause, steps)
-    assert report["gpus"][0]["history"][0]["jobs"] == ["slurm 777 of user1"]
+    assert report["gpus"][0]["history"][0]["jobs"] == ["Slurm job 777 of user1"]
     assert npd("--from", host.directory) == (1, f"GPU 0 xid_119 reset_gpu: {cause}")
 
     assert command(host, "release").returncode == 0
@@ -119,7 +122,7 @@ def test_a_gpu_that_has_cooled_down_is_not_mended_and_its_jobs_name_stays_text(h
     host.shows(("0", "overheating"))
     host.node.change_gpu(0, answers=None)
     page = host.stays(("0", "overheating"))
-    assert page.labels("nvml_gpu_advice")["jobs"] == "slurm 7?[2J?? of user1"
+    assert page.labels("nvml_gpu_advice")["jobs"] == "Slurm job 7?[2J?? of user1"
 
 
 def test_a_command_gives_up_on_a_dead_mount(tmp_path):
@@ -148,7 +151,12 @@ def test_a_report_has_the_evidence_when_the_gpu_is_dead_and_no_exporter_runs(hos
     assert {fault["reason"] for fault in gpu["faults"]} == {"gpu_lost", "xid_79"}
     assert [(each["code"], each["times"]) for each in gpu["xids"]][:2] == [(79, 2), (13, 100)]
     text = command(host, "report").stdout
-    for words in ("NVRM: Xid (PCI:0000:1a:00): 79", "under slurm 777", "GPU 1 (", "96.00.A5.00.01"):
+    for words in (
+        "NVRM: Xid (PCI:0000:1a:00): 79",
+        "under Slurm job 777",
+        "GPU 1 (",
+        "96.00.A5.00.01",
+    ):
         assert words in text
     assert ("\x1b" in text, "a-secret" in text) == (False, False)
 

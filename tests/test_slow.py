@@ -230,6 +230,8 @@ def test_a_slow_gpu_is_shown_and_changes_nothing_that_drains_a_node(start, tmp_p
         assert "nvidia-smi -i 00000000:1B:00.0 -pl WATTS" in said
     npd = run("doctor", "--from", exporter.url, "--exit-codes", "npd")
     assert (npd.returncode, npd.stdout) == (0, "No GPU has failed\n")
+    resumed = run("resume", "--state-dir", tmp_path / "state")
+    assert (resumed.returncode, "400 W" in resumed.stdout) == (0, True)
     assert health_of(remote.ask(remote.Remote(exporter.url, 20))) == (0, "No GPU has failed", "")
 
     node.change_gpu(1, answers=None)

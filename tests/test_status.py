@@ -153,17 +153,17 @@ def test_an_xid_on_a_mig_instance_names_its_job_and_spares_the_neighbour(start, 
         known = report(exporter, lambda n: where in str(n["findings"]))
         return [(finding["action"], finding["jobs"]) for finding in known["findings"]]
 
-    assert advised(2) == [("restart_app", ["slurm on-2"])]
-    assert advised(2, 9) == [("restart_app", ["slurm on-2", "slurm on-9"])]
+    assert advised(2) == [("restart_app", ["Slurm job on-2"])]
+    assert advised(2, 9) == [("restart_app", ["Slurm job on-2", "Slurm job on-9"])]
     node.suffer()
     node.change_gpu(0, processes=[jobs[0] | {"pid": 20, "owner": slurm("next")}, *jobs[1:]])
     report(exporter, lambda n: "next" in str(n["gpus"][0]["owners"]))
     node.suffer({"kind": "xid", "gpu": 0, "xid": 94, "instance": 2, "times": 2})
     [finding] = report(exporter, lambda n: "next" in str(n["findings"]))["findings"]
-    assert finding["jobs"] == ["slurm on-2", "slurm on-9", "slurm next"]
+    assert finding["jobs"] == ["Slurm job on-2", "Slurm job on-9", "Slurm job next"]
     node.suffer({"kind": "xid", "gpu": 0, "xid": 95, "instance": 2})  # This one is not contained.
     [finding] = report(exporter, lambda n: n["findings"][0]["reason"] == "xid_95")["findings"]
-    assert finding["jobs"] == ["slurm next", "slurm on-3", "slurm on-9"]
+    assert finding["jobs"] == ["Slurm job next", "Slurm job on-3", "Slurm job on-9"]
 
 
 def test_a_hang_has_its_start_one_remedy_the_drivers_version_and_its_last_holder(start, node):
@@ -187,7 +187,7 @@ def test_a_hang_has_its_start_one_remedy_the_drivers_version_and_its_last_holder
     assert (hung["driver"]["version"], hung["driver"]["last_version"]) == (None, "590.48.01")
     assert (held["owners"], free["last_owners"]) == ([], [])
     assert [owner["workload"] for owner in held["last_owners"]] == ["777"]
-    assert [finding["jobs"] for finding in hung["findings"]] == [["slurm 777"], []]
+    assert [finding["jobs"] for finding in hung["findings"]] == [["Slurm job 777"], []]
 
 
 def test_xids_have_their_own_times_and_a_release_puts_the_reset_first(start, node, tmp_path):

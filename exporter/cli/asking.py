@@ -1,6 +1,5 @@
 """From flags to the running exporter, or the Prometheus, that a command asks."""
 
-import base64
 import contextlib
 import os
 import re
@@ -11,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import click
 
@@ -106,8 +105,7 @@ def prometheus_options() -> list[click.Parameter]:
     made = options(RemoteFlags)
     for option in made:
         assert isinstance(option, click.Option)
-        words = (option.help or "").removeprefix("With --from: ").replace("exporter", "server")
-        option.help, option.envvar, option.show_envvar = words[0].upper() + words[1:], None, False
+        option.envvar, option.show_envvar = None, False
         if option.name == "timeout":
             option.default = "30s"
     return made
@@ -115,15 +113,12 @@ def prometheus_options() -> list[click.Parameter]:
 
 def prometheus(where: str, flags: RemoteFlags, token_file: Path | None) -> PrometheusAccess:
     server = _server(where, flags, "--prometheus", "http://HOST:PORT or https://HOST:PORT")
-    parts, authorization = urlsplit(server.where), None
+    parts, authorization = urlsplit(server.where), server.authorization
     if parts.query or parts.fragment or "@" in parts.path:
         raise ConfigError("--prometheus takes no ? or #, and a password must be percent-encoded")
     if parts.username and token_file:
         raise ConfigError("give either --token-file or a user in --prometheus")
-    if parts.username:
-        secret = f"{unquote(parts.username)}:{server.password or unquote(parts.password or '')}"
-        authorization = f"Basic {base64.b64encode(os.fsencode(secret)).decode()}"
-    elif token_file:
+    if token_file:
         token = (_secret(token_file, "--token-file") or "").strip()
         if not re.fullmatch(r"[!-~]+", token):
             raise ConfigError("--token-file must hold one token, and nothing else")

@@ -103,26 +103,26 @@ class JudgeFlags(DriverFlags):
 
 @dataclass(frozen=True)
 class RemoteFlags:
-    """How to be let in by a running exporter, for the commands that take --from."""
+    """How to be let in by a server: the exporter of --from, or the Prometheus of `job`."""
 
     ca_file: Path | None = _flag(
         env="NVML_EXPORTER_CA_FILE", type=_FILE, metavar="FILE",
-        text="With --from: verify an https exporter with this CA.")
+        text="Verify an https URL with this CA.")
     tls_server_name: str | None = _flag(
         env="NVML_EXPORTER_TLS_SERVER_NAME", metavar="NAME",
-        text="With --from: the name in its certificate, if that is not the URL's.")
+        text="The name in the server's certificate, if that is not the URL's.")
     cert_file: Path | None = _flag(
         env="NVML_EXPORTER_CERT_FILE", type=_FILE, metavar="FILE",
-        text="With --from: our own certificate.")
+        text="Our own certificate, for a server that asks for one.")
     key_file: Path | None = _flag(
         env="NVML_EXPORTER_KEY_FILE", type=_FILE, metavar="FILE",
-        text="With --from: its key, if that is in another file.")
+        text="Its key, if that is in another file.")
     password_file: Path | None = _flag(
         env="NVML_EXPORTER_PASSWORD_FILE", type=_FILE, metavar="FILE",
-        text="With --from: the password of the URL's user.")
+        text="The password of the URL's user.")
     timeout: float = _flag(
         env="NVML_EXPORTER_TIMEOUT", type=Duration(), default="3s",
-        text="With --from: how long to wait for the answer.")
+        text="How long to wait for the server's answer.")
 
 
 @dataclass(frozen=True)

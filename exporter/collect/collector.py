@@ -288,7 +288,7 @@ class Collector:
         if self._driver.fault is None or self._workers or self._discovery.shows_driver_starts:
             for gpu in self._inventory.gpus:
                 if gpu.needs_worker(now):
-                    self._workers[self._pool.spawn(gpu.start()._replace(trim=self._trims))] = gpu
+                    self._workers[self._pool.spawn(gpu.start(trim=self._trims))] = gpu
 
     def _discover(self, now: float) -> None:
         inventory, discovery, fault = self._inventory, self._discovery, self._driver.fault

@@ -309,14 +309,14 @@ class Gpu:
     def needs_worker(self, now: float) -> bool:
         return self._lacks_worker and self.state is not State.RELEASED and now >= self._start_at
 
-    def start(self) -> WatchGpu:
+    def start(self, *, trim: bool = False) -> WatchGpu:
         """Return the job of a new worker."""
         assert self.position is not None
         self.phase = Phase.STARTING
         self._starts += 1
         self._query, self._rates_pending, self._answering_since = None, False, math.inf
         self._read_at, self._renew_at = 0.0, math.inf
-        return WatchGpu(self.position, self.bus_id)
+        return WatchGpu(self.position, self.bus_id, trim)
 
     def request(
         self, query: Query, now: float, next_round: float, wanted_since: float = 0.0

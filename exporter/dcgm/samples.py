@@ -23,7 +23,7 @@ class Poll(NamedTuple):
     wall: float
 
 
-class _Sample(NamedTuple):
+class _AgedAnswer(NamedTuple):
     """A field's latest answer."""
 
     answer: Answer
@@ -38,7 +38,7 @@ class _Sample(NamedTuple):
 class Samples:
     """The latest sample of each field of each subject."""
 
-    latest: Mapping[tuple[Subject, int], _Sample] = field(default_factory=dict)
+    latest: Mapping[tuple[Subject, int], _AgedAnswer] = field(default_factory=dict)
 
     def __or__(self, other: "Samples") -> "Samples":
         return Samples({**self.latest, **other.latest})
@@ -54,12 +54,12 @@ class Samples:
     def after(self, poll: Poll, layout: Layout, interval: float, max_age: float) -> "Samples":
         records = {(record.entity, record.field): record for record in poll.records}
 
-        def sample(entity: EngineEntity, number: int, earlier: _Sample | None) -> _Sample:
+        def sample(entity: EngineEntity, number: int, earlier: _AgedAnswer | None) -> _AgedAnswer:
             if entity in poll.renumbered:
-                return earlier or _Sample(FROM_ENGINE[Reason.PENDING])
+                return earlier or _AgedAnswer(FROM_ENGINE[Reason.PENDING])
             record = records.get((entity, number))
             if record is None or isinstance(record.answer, Failure | str):
-                return _Sample(record.answer if record else FROM_ENGINE[Reason.ERROR])
+                return _AgedAnswer(record.answer if record else FROM_ENGINE[Reason.ERROR])
             if earlier and earlier.stamp == record.time:
                 return earlier
             age = poll.wall - record.time
@@ -67,7 +67,7 @@ class Samples:
                 age = min(age, interval)
             elif record.time > time.time() + _CLOCK_SLACK_SECONDS:  # The clock has been set back.
                 age = math.inf
-            return _Sample(record.answer, record.time, poll.monotonic - max(0.0, age) + max_age)
+            return _AgedAnswer(record.answer, record.time, poll.monotonic - max(0.0, age) + max_age)
 
         return Samples(
             {

@@ -38,6 +38,15 @@ class Remote(NamedTuple):
     server_name: str | None = None  # that its certificate must have, if not the URL's
     password: str | None = None  # in place of the URL's
 
+    @property
+    def authorization(self) -> str | None:
+        """The header for the URL's user, if it has one."""
+        url = urlsplit(self.where)
+        if not url.username:
+            return None
+        secret = f"{unquote(url.username)}:{self.password or unquote(url.password or '')}"
+        return f"Basic {base64.b64encode(os.fsencode(secret)).decode()}"
+
 
 class Answered(NamedTuple):
     """What an exporter has said. Of its values, the snapshot has only the memory."""
@@ -110,10 +119,7 @@ def _get(remote: Remote) -> bytes:
         connection.sock = tls.wrap_socket(
             connection.sock, server_hostname=remote.server_name or host
         )
-    headers = {}
-    if url.username:
-        secret = f"{unquote(url.username)}:{remote.password or unquote(url.password or '')}"
-        headers["Authorization"] = f"Basic {base64.b64encode(secret.encode()).decode()}"
+    headers = {"Authorization": basic} if (basic := remote.authorization) else {}
     base = url.path.rstrip("/").removesuffix("/metrics").removesuffix(ROUTE)
     connection.request("GET", base + ROUTE, headers=headers)
     with connection.getresponse() as response:

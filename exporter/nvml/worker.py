@@ -14,11 +14,11 @@ from exporter.model.gpus import DriverError
 from exporter.model.readings import MigInstance, Partial, Reading
 from exporter.model.sources import (
     OUT_OF_RESOURCES,
-    UNSUPPORTED,
     Answer,
     Code,
     Failure,
     Own,
+    Reason,
     Source,
     call,
     is_system,
@@ -262,10 +262,11 @@ class _GpuWorker:
         # Each part goes out at once, in case the next call never returns.
         for part, function in list(self._unidentified.items()):
             answer = ask(self._reader.handle, call(function))
-            if answer == UNSUPPORTED or not isinstance(answer, Failure):
+            if not isinstance(answer, Failure):
                 del self._unidentified[part]
-                if answer != UNSUPPORTED:
-                    value = answer["busId"] if isinstance(answer, dict) else answer
-                    self._identity = self._identity._replace(**{part: value})
-                    protocol.send(self._channel, self._identity)
+                value = answer["busId"] if isinstance(answer, dict) else answer
+                self._identity = self._identity._replace(**{part: value})
+                protocol.send(self._channel, self._identity)
+            elif answer.reason is Reason.NOT_SUPPORTED:
+                del self._unidentified[part]
         return None

@@ -24,7 +24,7 @@ def jobs_on(
     listed = (each for slot, each in snapshot.hpc_jobs.items() if is_meant(slot))
     names = sorted(
         {_name(workload) for workload in workloads if workload.scheduler != "hpc"}
-        | {f"hpc_job {job}" for jobs in listed for job in jobs}
+        | {f"job {job}" for jobs in listed for job in jobs}
     )
     kept = [_printable(name[:_LONGEST_NAME]) for name in names[:_MOST_JOBS]]
     return (*kept, f"{len(names) - len(kept)} more") if names[_MOST_JOBS:] else tuple(kept)
@@ -37,4 +37,5 @@ def _printable(text: str) -> str:
 
 def _name(workload: Workload) -> str:
     path = "/".join(filter(None, (workload.namespace, workload.workload)))
-    return f"{workload.scheduler} {path}" + (f" of {workload.user}" if workload.user else "")
+    kind = "Slurm job" if workload.scheduler == "slurm" else workload.scheduler
+    return f"{kind} {path}" + (f" of {workload.user}" if workload.user else "")

@@ -119,7 +119,9 @@ def test_the_operator_gets_the_exporters_own_advice_once_for_each_fault(
         "3. Send both to the hardware's vendor."
     )
     assert texts[1].startswith("00000000:1B:00.0: Xid 79: GPU dropped off the PCIe bus; it is lost")
-    assert "running slurm 777 of {{ .Labels }} <b>. 1. Drain the node. 2. Reboot it." in texts[1]
+    assert (
+        "running Slurm job 777 of {{ .Labels }} <b>. 1. Drain the node. 2. Reboot it." in texts[1]
+    )
     assert texts[2].startswith(
         "00000000:1C:00.0: it has had uncorrectable ECC errors since its last reset. "
         "1. Drain the node. 2. Run `nvml-exporter release`. "
