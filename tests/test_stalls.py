@@ -2,7 +2,7 @@
 
 import pytest
 
-from exporter.model.sources import ERROR, FROM_ENGINE, UNSUPPORTED, UTILIZATION, Gpm, Reason
+from exporter.model.sources import ERROR, FROM_ENGINE, UNSUPPORTED, UTILIZATION, Call, Gpm, Reason
 from exporter.model.workloads import Allocation, Holding, Slot, Workload
 from exporter.workloads import progress
 from exporter.workloads.ledger import Ledger, Period
@@ -39,10 +39,14 @@ def sampled(watts, memory, gpu=100, counters=UNSUPPORTED):
 
 TRAINS, SPINS = counted(650, sm=90, tensor=60, dram=30, nvlink=9000), counted(125, sm=12, pcie=20)
 TRAINED, TRAINED_A100 = [TRAINS] * 3, [sampled(390, 45)] * 3
+LIGHT, LIMITED = counted(154, sm=14, tensor=10), {Call("EnforcedPowerLimit"): 700_000}
 # What came before, the period that is judged, and whether that is stalled. None is unknown.
 STORIES = {
     "a hung collective": (TRAINED, SPINS, True),
     "a light job that hangs": ([counted(250, sm=40, tensor=8)] * 3, SPINS, True),
+    "a hang after a long, light evaluation": (TRAINED + [LIGHT] * 40, SPINS, True),
+    "a hang of a job that never drew much": ([LIGHT] * 3, (125, SPINS[1] | LIMITED), True),
+    "drawing as much as its light work did": ([LIGHT] * 3, (180, SPINS[1] | LIMITED), False),
     "hung without counters": (TRAINED_A100, sampled(95, 0), True),
     "hung while the engine is down": (
         TRAINED_A100,

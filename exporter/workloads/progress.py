@@ -30,7 +30,8 @@ class _Method(NamedTuple):
 
     busy: Field
     signs: tuple[_Sign, ...]
-    power_share: float  # the most that a stalled GPU draws, of what it drew while working
+    power_share: float  # the most that a stalled GPU draws, of what it drew at its hardest work
+    limit_share: float  # So little of its power limit will do too, however light its work was.
 
 
 def _field(name: str) -> Field:
@@ -38,6 +39,7 @@ def _field(name: str) -> Field:
 
 
 _SM, _TENSOR = _field("PROF_SM_ACTIVE"), _field("PROF_PIPE_TENSOR_ACTIVE")
+_POWER_LIMIT = _field("DEV_ENFORCED_POWER_LIMIT")
 _OF_THE_CARD = tuple(
     _Sign(_field(f"PROF_{bus}_{way}_BYTES"), _QUIET_BYTES_A_SECOND)
     for bus in ("PCIE", "NVLINK")
@@ -53,6 +55,7 @@ _BY_COUNTERS = _Method(
         *_OF_THE_CARD,
     ),
     power_share=0.7,
+    limit_share=0.25,
 )
 _BY_SAMPLES = _Method(
     _field("DEV_GPU_UTIL_RATIO"),
@@ -61,6 +64,7 @@ _BY_SAMPLES = _Method(
         _Sign(_field("DEV_NVLINK_THROUGHPUT_BYTES_PER_SECOND"), 2 * _QUIET_BYTES_A_SECOND),
     ),
     power_share=0.5,
+    limit_share=0.0,
 )
 
 SOURCES = tuple(
@@ -76,6 +80,7 @@ class Work(NamedTuple):
     working: bool = False
     spinning: bool | None = None  # It was busy, and showed no sign of progress.
     power_share: float | None = None  # None where the power is not its own
+    little_watts: float = 0.0
     sm: float | None = None
     tensor: float | None = None
 
@@ -85,7 +90,7 @@ def work_of(answers: Answers, *, is_instance: bool) -> Work:
     method = _BY_COUNTERS if has_counters else _BY_SAMPLES
     found = [(sign, _value(sign.field, answers)) for sign in method.signs]
     known = [(sign, value) for sign, value in found if not isinstance(value, Failure)]
-    busy = _value(method.busy, answers)
+    busy, limit = _value(method.busy, answers), _value(_POWER_LIMIT, answers)
 
     spinning = None
     if any(value >= sign.quiet for sign, value in known):
@@ -96,6 +101,7 @@ def work_of(answers: Answers, *, is_instance: bool) -> Work:
         working=any(value >= sign.working for sign, value in known),
         spinning=spinning,
         power_share=None if is_instance else method.power_share,
+        little_watts=0.0 if isinstance(limit, Failure) else method.limit_share * limit,
         sm=_share(_SM, answers),
         tensor=_share(_TENSOR, answers),
     )
@@ -126,14 +132,16 @@ class WorkRecord(NamedTuple):
 
     periods: int = 0
     watts: float | None = None  # what the GPU has lately drawn while it worked
+    most_watts: float = 0.0  # the highest that this has been
 
     def after(self, work: Work, watts: float | None, seconds: float) -> "WorkRecord":
         if not work.working:
             return self
-        if watts is None or self.watts is None:
-            return WorkRecord(self.periods + 1, self.watts or watts)
-        weight = max(1 / (self.periods + 1), min(0.25, seconds / _POWER_MEMORY_SECONDS))
-        return WorkRecord(self.periods + 1, self.watts + weight * (watts - self.watts))
+        periods, lately = self.periods + 1, self.watts or watts
+        if watts is None or lately is None:
+            return self._replace(periods=periods)
+        lately += max(1 / periods, min(0.25, seconds / _POWER_MEMORY_SECONDS)) * (watts - lately)
+        return WorkRecord(periods, lately, max(self.most_watts, lately))
 
     def is_stalled(self, work: Work, watts: float | None) -> bool | None:
         if not work.spinning:
@@ -144,4 +152,4 @@ class WorkRecord(NamedTuple):
             return True
         if watts is None or self.watts is None:
             return None
-        return watts <= work.power_share * self.watts
+        return watts <= max(work.power_share * self.most_watts, work.little_watts)
