@@ -34,6 +34,7 @@ ENERGY = "nvml_workload_energy_joules_total"
 OF_TIME = (HELD, IDLE, STALLED, UNKNOWN)
 EVERY_COUNTER = (*OF_TIME, SM, TENSOR, ENERGY)
 
+_SPLIT_BY = (HELD, STALLED, IDLE, "activity")
 _LOOK_BACK = 10 * MINUTE  # for what a counter held when the window began
 
 _Samples: TypeAlias = dict[str, list[Point]]  # by the counter's name, or by UNKNOWN's `of`
@@ -71,13 +72,21 @@ class StoredAccount:
         """Return the seconds in which this counter was measured."""
         return _remainder(self.grew(HELD), self.grew(unknown_of)) if counter in self.growth else 0.0
 
-    def split(self, column: int | None = None) -> TimeSplit:
-        """Split one column, or all of them. Only what is known to be nothing else is work."""
-        columns = slice(None) if column is None else slice(column, column + 1)
-        held, stalled, idle, unknown = (
-            sum(self.growth.get(counter, ())[columns])
-            for counter in (HELD, STALLED, IDLE, "activity")
-        )
+    def split(self) -> TimeSplit:
+        return self._split(*(sum(self.growth.get(counter, ())) for counter in _SPLIT_BY))
+
+    def timeline(self, step: int) -> list[TimeSplit]:
+        """Split each column. One that lies between two scrapes has its share of the second."""
+        never = [0.0] * len(self.growth[HELD])
+        splits = list(map(self._split, *(self.growth.get(each, never) for each in _SPLIT_BY)))
+        for earlier, later in pairwise([n for n, split in enumerate(splits) if split.held]):
+            if 1 < (columns := later - earlier) <= 1 + MINUTE // step:
+                share = TimeSplit(*(seconds / columns for seconds in splits[later]))
+                splits[earlier + 1 : later + 1] = [share] * columns
+        return splits
+
+    def _split(self, held: float, stalled: float, idle: float, unknown: float) -> TimeSplit:
+        """Only what is known to be nothing else is work."""
         rest = _remainder(held, stalled + idle + unknown)
         if STALLED in self.growth and IDLE in self.growth:
             return TimeSplit(rest, stalled, idle, unknown)

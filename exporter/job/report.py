@@ -4,10 +4,9 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from itertools import groupby
 from typing import Any, TypeAlias
 
-from exporter.job import accounts, hardware
+from exporter.job import accounts, hardware, suspects, tenure
 from exporter.job.accounts import ENERGY, HELD, SM, TENSOR, StoredAccount, TimeSplit
 from exporter.job.finding import JobFilter, find
 from exporter.job.labels import JOB_INFO, GpuId, JobId, account_key, own
@@ -38,9 +37,9 @@ async def of_job(
     if not ours:
         raise ConfigError(f"{job.id} was seen, but this Prometheus has no {HELD} for it")
     gpus = _by_gpu(ours)
-    timeline = [_split(ours, n) for n in range(grid.columns)]
-    tenure = hardware.Tenure(ours, grid)
-    memory = tenure.peak_memory(record)
+    timelines = {gpu: _summed(each.timeline(grid.step) for each in gpus[gpu]) for gpu in gpus}
+    its_time = await tenure.find(prometheus, job, ours, grid, record)
+    memory = its_time.peak_memory()
     metered = sum(account.known_seconds(ENERGY, "energy") for account in ours)
     return {
         **_heading(window),
@@ -61,18 +60,18 @@ async def of_job(
         },
         "faults": [
             gpu._asdict() | {"time": _time(time), "reason": reason, "action": action}
-            for time, gpu, reason, action in tenure.faults(record)
+            for time, gpu, reason, action in its_time.faults()
         ],
         "slowest": [
             gpu._asdict() | {"cause": cause, "warned": warned, "throttled_seconds": seconds}
-            for gpu, cause, warned, seconds in tenure.slowest(record)
+            for gpu, cause, warned, seconds in its_time.slowest()
         ],
-        "suspects": [gpu._asdict() for gpu in _suspects(gpus, timeline)],
+        "suspects": [gpu._asdict() for gpu in suspects.of(timelines)],
         "gpus": [gpu._asdict() | {"gpu_hours": _hours(_split(gpus[gpu]))} for gpu in sorted(gpus)],
         "timeline": {
             "start": _time(grid.start),
             "step_seconds": grid.step / 1000,
-            "gpu_hours": [_hours(split) for split in timeline],
+            "gpu_hours": [_hours(split) for split in _summed(timelines.values())],
         },
     }
 
@@ -109,17 +108,6 @@ def _by_waste(rows: Iterable[tuple[Document, list[TimeSplit]]]) -> list[Document
     return sorted(whole, key=lambda row: -row["gpu_hours"]["wasted"])
 
 
-def _suspects(gpus: dict[GpuId, list[StoredAccount]], timeline: list[TimeSplit]) -> list[GpuId]:
-    """Return the GPUs that were idle during the last time in which some stalled and none worked."""
-    runs = groupby(range(len(timeline)), key=lambda column: bool(timeline[column].working))
-    halts = [list(columns) for working, columns in runs if not working]
-    hangs = [columns for columns in halts if any(timeline[n].stalled for n in columns)]
-    if not hangs:
-        return []
-    then = {gpu: TimeSplit.total(_split(held, n) for n in hangs[-1]) for gpu, held in gpus.items()}
-    return sorted(gpu for gpu, split in then.items() if split.idle > split.held / 2)
-
-
 def _activity(ours: Sequence[StoredAccount], counter: str) -> Document:
     known = [(each.grew(counter), each.known_seconds(counter, "profiling")) for each in ours]
     active, seconds = sum(min(pair) for pair in known), sum(seconds for _, seconds in known)
@@ -134,8 +122,12 @@ def _by_gpu(ours: Iterable[StoredAccount]) -> dict[GpuId, list[StoredAccount]]:
     return gpus
 
 
-def _split(ours: Iterable[StoredAccount], column: int | None = None) -> TimeSplit:
-    return TimeSplit.total(account.split(column) for account in ours)
+def _split(ours: Iterable[StoredAccount]) -> TimeSplit:
+    return TimeSplit.total(account.split() for account in ours)
+
+
+def _summed(timelines: Iterable[list[TimeSplit]]) -> list[TimeSplit]:
+    return [TimeSplit.total(column) for column in zip(*timelines, strict=True)]
 
 
 def _hours(split: TimeSplit) -> Document:

@@ -9,7 +9,6 @@ from exporter.job.report import Document
 _STATES = ("working", "stalled", "idle", "unknown")
 _BARS = " ▁▂▃▄▅▆▇█"
 _MOST_ROWS = 20
-_BETWEEN_READINGS = 60  # seconds
 
 
 def of_job(report: Document) -> Iterator[str]:
@@ -30,9 +29,8 @@ def of_job(report: Document) -> Iterator[str]:
     )
     yield from _timeline(report["timeline"])
     if report["suspects"]:
-        yield from _section(
-            "Idle while the rest were stalled", [(_gpu(each),) for each in report["suspects"]]
-        )
+        title = "Idle, unreadable or gone while the rest were stalled"
+        yield from _section(title, [(_gpu(each),) for each in report["suspects"]])
     faults = [
         (_when(each["time"]), _gpu(each), each["reason"], each["action"] or "")
         for each in report["faults"]
@@ -42,10 +40,13 @@ def of_job(report: Document) -> Iterator[str]:
     yield from _section("Slowest GPUs", slowest)
 
 
-def ranking(document: Document) -> Iterator[str]:
+def ranking(document: Document, *, is_filtered: bool) -> Iterator[str]:
     period = f"from {_when(document['since'])} to {_when(document['until'])}"
     if not document["jobs"]:
-        yield f"No job was seen {period}. The exporters need -k or --workloads."
+        if is_filtered:
+            yield f"No job that fits --namespace and --kind was seen {period}."
+        else:
+            yield f"No job was seen {period}. The exporters need -k or --workloads."
         return
     yield f"GPU-hours {period}. Wasted is stalled plus idle."
     figures = ("wasted", "stalled", "idle", "unknown", "held")
@@ -112,15 +113,10 @@ def _slowness(slowed: Document) -> str:
 
 
 def _timeline(timeline: Document) -> Iterator[str]:
-    """A row for each state, as high as its share. A column between two readings shows the next."""
+    """A row for each state, as high as its share."""
     step, columns = timeline["step_seconds"], timeline["gpu_hours"]
-    reach = 1 + int(_BETWEEN_READINGS // step)
-    shown = [
-        next((column for column in columns[n : n + reach] if column["held"]), None)
-        for n in range(len(columns))
-    ]
     rows = [
-        (state, "".join(_bar(each[state] / each["held"] if each else 0) for each in shown))
+        (state, "".join(_bar(each["held"] and each[state] / each["held"]) for each in columns))
         for state in _STATES
         if any(column[state] for column in columns)
     ]

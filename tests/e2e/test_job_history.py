@@ -133,10 +133,35 @@ def written():
     return history
 
 
+def written_for_a_day():
+    """A column of these jobs is 24 minutes long."""
+    history, day = History(), 24 * 60
+    for node, state in {"a": "stalled", "b": "stalled", "c": "idle", "d": "unknown"}.items():
+        history.run("long", node, 120 - day, ("working", day - 20), (state, 20), linger=0)
+    history.run("long", "e", 120 - day, ("working", day - 20))
+    history.run("long", "f", 120 - day, ("working", 50))
+    for minute, xid in ((45, 13), (50.5, 43), (53, 31)):
+        name, at = "nvml_gpu_xid_last_timestamp_seconds", 120 - day + minute
+        history.during(name, gpu("f", xid=str(xid)), at + 0.25, at + 60, START + 60 * at)
+    history.during("nvml_gpu_slow", gpu("f", cause="thermal"), 173 - day, 200 - day, 1)
+    history.during("nvml_gpu_slow", gpu("f", cause="power_brake"), 169 - day, 200 - day, 1)
+    for node, state in {"g": "stalled", "h": "idle"}.items():
+        history.run("saves", node, 120 - day, *[("working", 58), (state, 2)] * 24, linger=0)
+    return history
+
+
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("history")
-    (text := directory / "history.txt").write_text(written().openmetrics())
+    yield from asking(tmp_path_factory.mktemp("history"), written())
+
+
+@pytest.fixture(scope="module")
+def long_job(tmp_path_factory):
+    yield from asking(tmp_path_factory.mktemp("day"), written_for_a_day())
+
+
+def asking(directory, history):
+    (text := directory / "history.txt").write_text(history.openmetrics())
     create = [SERVERS / "promtool", "tsdb", "create-blocks-from", "openmetrics"]
     subprocess.run([*create, text, directory / "tsdb"], check=True, capture_output=True)
     server = Prometheus(directory, [])
@@ -193,7 +218,13 @@ def test_only_what_falls_within_the_window_counts(job):
 
 
 def test_the_suspect_is_the_gpu_that_idled_while_the_rest_stalled(job):
-    assert "Idle while the rest were stalled:\n  o GPU 0\n\n" in job("hung").stdout
+    assert "while the rest were stalled:\n  o GPU 0\n\n" in job("hung").stdout
+
+
+def test_a_column_between_two_scrapes_has_its_share(job):
+    lines = job("hung").stdout.splitlines()
+    [stalled] = (line.split("|")[1].strip() for line in lines if line.startswith("  stalled"))
+    assert re.fullmatch("▄+█+", stalled)
 
 
 def test_the_ranking_agrees_with_the_reports(job):
@@ -220,8 +251,8 @@ def test_a_job_has_the_faults_and_the_slowness_of_its_own_time_alone(job):
         "Energy           0.30 kWh",
     ]
     xid, lost, _, _, *slowest = lines[lines.index("Faults:") + 1 :]
-    assert xid == "  2026-01-01 00:59:54 UTC  l GPU 0  xid_79  reset_gpu"
-    assert re.fullmatch(r"  2026-01-01 01:00:.. UTC  l GPU 0  lost", lost)
+    assert xid == "  2026-01-01 00:59:54 UTC  l GPU 0  xid_79    reset_gpu"
+    assert re.fullmatch(r"  2026-01-01 01:00:.. UTC  l GPU 0  gpu_lost", lost)
     assert slowest == [
         "  l GPU 0  low_clock  found slow",
         "  l GPU 0  thermal    throttled for 300 s",
@@ -239,3 +270,15 @@ def test_a_name_that_is_ambiguous_or_unknown_gets_help(job):
     assert_one_line_error(job("restart"), "Did you mean 'restarts'")
     assert_one_line_error(job("mig-0"), "a part of Job mig in ml")
     assert_one_line_error(job(".*"), "no job is named '.*'", "--since")
+
+
+def test_a_long_job_has_its_suspects_and_no_event_of_the_next_job(long_job):
+    report = parsed(long_job("long", "--json"))
+    assert [each["node"] for each in report["suspects"]] == ["c", "d", "e"]
+    assert [each["reason"] for each in report["faults"]] == ["xid_13", "xid_43"]
+    assert [each["cause"] for each in report["slowest"]] == ["power_brake"]
+    assert parsed(long_job("saves", "--json"))["suspects"] == []
+
+
+def test_a_filter_that_fits_no_job_is_named(job):
+    assert job("--kind", "none").stdout.startswith("No job that fits --namespace and --kind")

@@ -86,8 +86,8 @@ def _activity(metric: str, function: str) -> str:
     return f"clamp_max({_sum(metric, function)} / ({known} > 0), 1)"
 
 
-def _while_held(series: str, on: str = "instance, gpu") -> str:
-    return f"({series}) and on ({on}) {_its('nvml_workload_info', '{}')}"
+def _while_held(series: str, on: str = "instance, gpu", function: str = "{}") -> str:
+    return f"({series}) and on ({on}) {_its('nvml_workload_info', function)}"
 
 
 def _memory() -> str:
@@ -150,9 +150,9 @@ def _gpus() -> list[Panel]:
         summed = f"sum by ({HOST}, gpu) ({_its(metric, RANGE)})"
         return f"{by_node(summed, 'gpu')} / {HOUR}"
 
-    def seen(*series: str, label: str) -> str:
+    def seen(*series: str, label: str, held: str = "{}") -> str:
         merged = f"group by ({HOST}, gpu, {label}) ({' or '.join(series)})"
-        return f"topk({ROWS}, {by_node(_ever(_while_held(merged)), 'gpu', label)})"
+        return f"topk({ROWS}, {by_node(_ever(_while_held(merged, function=held)), 'gpu', label)})"
 
     def as_reason(series: str, label: str, prefix: str = "") -> str:
         return f'label_replace({series}, "reason", "{prefix}$1", "{label}", "(.+)")'
@@ -162,9 +162,10 @@ def _gpus() -> list[Panel]:
     down = f'nvml_gpu_state{{{ITS_NODES}, state!~"{NOT_FAULTS}"}}'
     faults = seen(
         f"nvml_gpu_action{{{ITS_NODES}}}",
-        as_reason(down, "state"),
+        as_reason(down, "state", "gpu_"),
         as_reason(f"({xids} unless {xids} == {xids} offset $__rate_interval)", "xid", "xid_"),
         label="reason",
+        held="({0} or {0} offset $__rate_interval)",  # A fault may end the process that held it.
     )
     slow = seen(
         *(f"{name}{{{ITS_NODES}}}" for name in ("nvml_gpu_slow", "job_gpu:nvml_slow")),
@@ -182,7 +183,7 @@ def _gpus() -> list[Panel]:
         ).span(8),
         listing(
             "Faults",
-            "While the job held the GPU.",
+            "While the job held the GPU, or just after.",
             "node instance gpu reason",
             Column(faults),
             empty="None seen",

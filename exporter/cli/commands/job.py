@@ -85,11 +85,13 @@ def command(
     seconds = since or (7 * _DAY if name else _DAY)
     window = TimeSpan(int((until - seconds) * 1000), int(until * 1000))
     gc.disable()  # The replies make a million objects and no cycle, and the process soon ends.
-    document = asyncio.run(_ask(access, name, JobFilter(**values), window))
+    only = JobFilter(**values)
+    document = asyncio.run(_ask(access, name, only, window))
     if as_json:
         click.echo(json.dumps(document, indent=2))
     else:
-        for line in text.of_job(document) if name else text.ranking(document):
+        lines = text.of_job(document) if name else text.ranking(document, is_filtered=any(only))
+        for line in lines:
             click.echo(one_line(line))
 
 
