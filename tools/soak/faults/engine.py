@@ -34,11 +34,11 @@ def restart_and_refuse(testbed: Testbed, _gpu: int, rng: random.Random) -> None:
     with _failing(testbed, rng.choice(_REFUSALS)):
         testbed.engine.stop()
         testbed.change_engine(version=rng.choice(("3.3.9", "4.2.3", "4.6.0")))
-        accepted = testbed.engine.record.accepted
+        before = (commands := testbed.engine.record.commands).copy()
         testbed.engine.start()
-        testbed.until(
-            "two new connections", lambda _: testbed.engine.record.accepted > accepted + 1
-        )
+        # Another node's engine refuses nothing, and is asked for its GPUs on one connection.
+        tries = ("login", "gpus")
+        testbed.until("a second try", lambda _: any(commands[c] > before[c] + 1 for c in tries))
 
 
 def lag(testbed: Testbed, _gpu: int, _: random.Random) -> None:
