@@ -150,6 +150,7 @@ def test_a_report_has_the_evidence_when_the_gpu_is_dead_and_no_exporter_runs(hos
     assert gpu["counts"]["rows_remapped_uncorrectable"] == 2
     assert {fault["reason"] for fault in gpu["faults"]} == {"gpu_lost", "xid_79"}
     assert [(each["code"], each["times"]) for each in gpu["xids"]][:2] == [(79, 2), (13, 100)]
+    assert json.loads(command(host, "report", "--json").stdout)["simulated"] is None
     text = command(host, "report").stdout
     for words in (
         "NVRM: Xid (PCI:0000:1a:00): 79",

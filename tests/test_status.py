@@ -243,4 +243,4 @@ def test_one_entry_stands_for_all_the_missing_gpus_that_have_no_address(start):
     exporter = start("--simulate", "t4", "--expect-gpus", 4)
     known = report(exporter, lambda n: states(n) == ["ok", "ok", "missing"] and n["events"][1:])
     assert [gpu["stands_for"] for gpu in known["gpus"]] == [1, 1, 2]
-    assert known["events"][0]["what"].startswith("A GPU is missing")
+    assert known["events"][0]["what"].startswith("2 GPUs are missing")

@@ -63,7 +63,7 @@ class EventLog:
             if (situation := (gpu.status.state, snapshot.fault is None)) != last.situation:
                 last.situation, last.since = situation, now
             if now >= last.since + _SETTLE_SECONDS and (snapshot.fault is None or not counted):
-                self._note_state(gpu, last)
+                self._note_state(gpu, last, stands_for=1 if key != "" else snapshot.nameless)
             self._note_pace(gpu, last)
             self._note_xids(gpu, last, now)
             self._note_repairs(gpu, last)
@@ -112,7 +112,7 @@ class EventLog:
         if last and not fault:
             self._own_trouble = ""
 
-    def _note_state(self, gpu: GpuSnapshot, last: _LastLogged) -> None:
+    def _note_state(self, gpu: GpuSnapshot, last: _LastLogged, stands_for: int) -> None:
         """Our own trouble gets a line for each cause, since each has its own fix."""
         state, detail = gpu.status
         is_news = state is not last.status.state or (
@@ -128,7 +128,8 @@ class EventLog:
             told = self._advice(gpu, last, gpu.health.get("reachable"))
             why, what_to_do = told or (f"{detail}.", advice.FOR_GPU.get(state, ""))
             why = why.removeprefix(f"it is {state}: ")
-            self._say(level, gpu.identity, f"is {state}: {why}", what_to_do)
+            who, verb = (None, f"{stands_for} GPUs are") if stands_for > 1 else (gpu.identity, "is")
+            self._say(level, who, f"{verb} {state}: {why}", what_to_do)
 
     def _note_pace(self, gpu: GpuSnapshot, last: _LastLogged) -> None:
         if gpu.slow and not last.slow:

@@ -90,7 +90,7 @@ def test_a_fault_arrives_and_clears_while_the_page_is_open(start, node, visit):
 
     node.suffer({"kind": "err", "gpu": 1})
     expect(headline).to_contain_text("1 of 2 GPUs needs attention")
-    expect(page.locator(".glance code")).to_have_text(
+    expect(page.locator(".task code")).to_have_text(
         ["nvml-exporter release", "nvidia-smi -r -i 00000000:1B:00.0", "nvml-exporter resume"]
     )
     expect(sick.locator("header .badge")).to_have_text(re.compile(r"✕ degraded for \d+ s"))
@@ -177,7 +177,8 @@ def test_who_holds_each_gpu_and_who_wastes_it(start, node, show):
     split["instances"][0]["utilization_ratio"] = 0
     split["instances"][1] |= {"utilization_ratio": 0.3, "memory_used_bytes": 2**30}
     xid = {"code": 31, "name": "", "severity": "warning", "count": 1, "time": time.time()}
-    split["xids"] = [xid | {"instance": 2}]
+    split["xids"] = [xid | {"instance": 2, "jobs_own": True}]
+    pausing["readings"] |= {"memory_used_bytes": None, "memory_total_bytes": None}
     listed["last_success"] = time.time() - 630
 
     page = show(exporter, known)
@@ -196,6 +197,9 @@ def test_who_holds_each_gpu_and_who_wastes_it(start, node, show):
     )
     free, held = page.locator(".instance").all()
     expect(held).to_have_text(re.compile("MIG 2.*30% use · 1.0 of 39.5 GiB.*ml/web-1.*Xid 31"))
+    expect(held.locator(".badge.info")).to_contain_text("Xid 31")
+    unread = page.locator("figure.memory_used_bytes title").first
+    expect(unread).to_have_text("Memory, from 0 to 79.6 GiB")
     expect(free).not_to_contain_text(re.compile("Xid|web|owner"))
     expect(page.locator("article").last).not_to_contain_text("no value")
     expect(page.locator(".glance dl")).to_contain_text("Readings10 min old")
@@ -222,13 +226,14 @@ def test_a_long_hang_has_one_instruction_and_yesterday_is_readable_on_a_phone(st
     page = show(exporter, known, viewport={"width": 320, "height": 640}, timezone_id="Asia/Tokyo")
     expect(page.locator(".glance h2")).to_contain_text("The driver has been hung for 10 min")
     expect(page.locator(".task .action")).to_have_text(["Reboot the node"])
-    expect(page.locator(".task .whose")).to_have_text("Was running slurm `777`")
-    expect(page.locator("main")).not_to_contain_text("3 minutes")
+    expect(page.locator(".task .whose")).to_have_text("Was running Slurm job `777`")
+    expect(page.locator("main")).not_to_contain_text(re.compile("3 minutes|UTC"))
+    expect(page.locator(".stateless")).to_contain_text("has no state directory")
     expect(page.locator(".glance dl")).to_contain_text("590.48.01 when last read")
     held = page.locator("article").first
     expect(held.locator("header .badge")).to_have_text("✕ hung for 10 min")
     expect(held.locator(".last")).to_have_text("Last held by Slurm job `777`")
-    expect(held.locator(".history")).to_contain_text("driver hung, under slurm `777`")
+    expect(held.locator(".history")).to_contain_text("driver hung, under Slurm job `777`")
     expect(page.locator(".events header")).to_contain_text("Times are in GMT+9")
     expect(page.locator("footer")).to_contain_text("3 days ago")
     assert page.locator(".events .what").first.bounding_box()["width"] > 220
@@ -249,7 +254,8 @@ def test_missing_gpus_are_counted_and_a_release_shows_what_is_left(start, node, 
     report(exporter, lambda known: known["driver"]["error"])
     page = visit(exporter.url)
     expect(page.locator(".glance h2")).to_contain_text("released, and a reset is pending")
-    expect(page.locator(".glance code")).to_have_text(
+    expect(page.locator(".stateless")).to_contain_text("--release-file")
+    expect(page.locator(".task code")).to_have_text(
         ["nvidia-smi -r -i 00000000:1B:00.0", "nvml-exporter resume"]
     )
 

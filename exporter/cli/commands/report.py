@@ -40,7 +40,7 @@ def command(gpu: str | None, as_json: bool, **values: Any) -> None:
         host=node.host_name(),
         time=time.time(),
         source="memory" if saved else "one look",
-        simulated=flags.simulate is not None,
+        simulated=flags.simulate is not None or (None if saved else False),  # Memory does not say.
     )
     lines = map(logs.one_line, vendor_report.text(report))
     click.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines))

@@ -16,7 +16,8 @@ export function scalesOf(gpus, now) {
   const times = gpus.map((gpu) => gpu.chart.time).filter((time) => time.length);
   const steps = times.flatMap((time) => time.slice(1).map((t, index) => t - time[index]));
   const step = steps.sort((a, b) => a - b)[steps.length >> 1] ?? 1;
-  const highest = ({ key, leastTop }) => Math.max(leastTop, ...gpus.flatMap((gpu) => gpu.chart[key]));
+  const highest = ({ key, leastTop, total }) =>
+    Math.max(leastTop, ...gpus.flatMap((gpu) => [...gpu.chart[key], gpu.readings[total] ?? 0]));
   // Until a few readings show the interval, the span grows to keep the first one in sight.
   const ages = gpus.filter((gpu) => gpu.state === "ok").map((gpu) => now - (gpu.chart.time.at(-1) ?? now));
   return {

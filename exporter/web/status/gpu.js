@@ -4,11 +4,13 @@ import { charts } from "./charts.js";
 import { html } from "./dom.js";
 import { isInUse, ownerList, ownerName, ownersOf } from "./owners.js";
 import {
-  action, badge, clock, counted, dotted, duration, gibOf, namesOf, percent, sentence, spaced, withCommands,
+  action, badge, clock, counted, dotted, duration, gibOf, localized, namesOf, percent, sentence, spaced,
+  withCommands,
 } from "./words.js";
 
 const VERDICTS = { pass: "healthy", warn: "warning", fail: "failing" };
 const XID_LEVELS = { critical: "fail", warning: "warn" };
+const xidLevel = (xid) => (!xid.jobs_own && XID_LEVELS[xid.severity]) || "info";
 
 /** A GPU that is not being read is never shown as healthy. */
 export function levelOf({ verdict, state }) {
@@ -46,7 +48,7 @@ function instance(part, gpu) {
     "div.instance",
     html("p", html("b", `MIG ${id}`), html("span.quiet", profile), html("span.use", readings)),
     ownerList(owners.filter((who) => who.instance === id), !isGivenWhole && isInUse(part)),
-    html("div.badges", xids.map((xid) => badge(XID_LEVELS[xid.severity] ?? "info", `Xid ${xid.code} at ${clock(xid.time)}`))),
+    html("div.badges", xids.map((xid) => badge(xidLevel(xid), `Xid ${xid.code} at ${clock(xid.time)}`))),
   );
 }
 
@@ -76,14 +78,16 @@ function details(gpu) {
     repairs && counted(repairs, "earlier repair"),
   );
   const line = (name, ...text) => html("p", html("b", `${name}: `), text);
-  const xid = ({ code, name, severity, instance: id, count, time }) =>
-    line(`Xid ${code}`, dotted(name, severity, id !== null && `MIG ${id}`, `${count}×, last at ${clock(time)}`));
+  const xid = ({ code, name, severity, jobs_own, instance: id, count, time }) => {
+    const weight = jobs_own ? "the job's own fault" : severity;
+    return line(`Xid ${code}`, dotted(name, weight, id !== null && `MIG ${id}`, `${count}×, last at ${clock(time)}`));
+  };
   return html(
     "details",
     html("summary", summary),
     html("p.badges", checks.map(([name, check]) => badge(check.level, spaced(name)))),
     checks.map(
-      ([name, { message, advice }]) => message && line(spaced(name), `${message}. `, withCommands(advice)),
+      ([name, { message, advice }]) => message && line(spaced(name), `${localized(message)}. `, withCommands(advice)),
     ),
     gpu.xids.map(xid),
     gpu.history.length > 0 && [html("p", html("b", "History")), html("ul.history", gpu.history.map(happening))],

@@ -4,7 +4,7 @@ import { scalesOf } from "./charts.js";
 import { html } from "./dom.js";
 import { card } from "./gpu.js";
 import { summary } from "./summary.js";
-import { SIGNS, clock, dotted, duration, namesOf, zone } from "./words.js";
+import { SIGNS, clock, dotted, duration, localized, namesOf, zone } from "./words.js";
 
 const EVENTS_SHOWN = 8;
 
@@ -14,7 +14,7 @@ function event(line) {
     `li.${line.level}`,
     html("time.quiet", clock(line.time)),
     html("span.sign", SIGNS[line.level]),
-    html("span.what", html("b", namesOf([line])), ` ${line.what}`),
+    html("span.what", html("b", namesOf([line])), ` ${localized(line.what)}`),
   );
 }
 

@@ -182,6 +182,8 @@ def _gpu(gpu: GpuSnapshot) -> JsonObject:
             {
                 **xid._asdict(),
                 "name": describe(xid.code).name,
+                "jobs_own": xid.severity != "critical"
+                and describe(xid.code).cause == "application",
                 "count": count.times,
                 "time": round(count.latest, 3),
             }

@@ -18,6 +18,9 @@ const PENDING = { reset_gpu: "a reset is pending", reboot_node: "a reboot is pen
 // By the driver's fault, the reason with which each GPU only repeats it.
 const ECHOES = { hung: "driver_hung", crashed: "driver_crashed", no_permission: "gpu_no_permission" };
 const NO_REPAIR = "It needs no reset. If this lasts, see the runbook.";
+const NO_STATE =
+  "This exporter has no state directory, so `release` and `resume` cannot reach it. Create and remove " +
+  "its `--release-file`, or stop and start it, and then check with `nvml-exporter doctor --from URL`.";
 const STALLED = "It keeps the GPU busy but shows no progress, as in a hung collective. Tell its owner.";
 
 const total = (gpus) => gpus.reduce((sum, gpu) => sum + gpu.stands_for, 0);
@@ -158,10 +161,13 @@ function facts({ driver, counts, sources, gpus }, now) {
 export function summary(node, now) {
   const { level, text } = headline(node, now);
   const doubt = !node.driver.error && !node.findings.length && node.unknown;
+  const toDo = tasks(node, now);
+  const cannotResume = !("state" in node.sources) && toDo.some(({ steps }) => /nvml-exporter resume/.test(steps));
   return html(
     `section.glance.${level}`,
     html("h2", html("span.sign", SIGNS[level]), text),
-    html("div.tasks", tasks(node, now).map(task), doubt && html("p", sentence(doubt.message))),
+    html("div.tasks", toDo.map(task), doubt && html("p", sentence(doubt.message))),
+    cannotResume && html("p.quiet.stateless", withCommands(NO_STATE)),
     html("ul.spells", spells(node).map(waste)),
     facts(node, now),
   );

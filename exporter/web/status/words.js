@@ -16,8 +16,11 @@ const inGib = (bytes) => (bytes / 2 ** 30).toFixed(bytes < 100 * 2 ** 30 ? 1 : 0
 export const gib = (bytes) => `${inGib(bytes)} GiB`;
 export const gibOf = (used, total) => (total ? `${inGib(used)} of ${gib(total)}` : gib(used));
 export const spaced = (code) => code.replaceAll("_", " ");
+/** The exporter writes times in UTC, and the page in the browser's zone. */
+export const localized = (text) =>
+  text.replace(/(\d{4}-\d\d-\d\d) ([\d:]{8}) UTC/g, (_, day, time) => clock(Date.parse(`${day}T${time}Z`) / 1000));
 export const sentence = (text) =>
-  text && text.replace(/^[a-z](?=[a-z]*\b)/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
+  text && localized(text).replace(/^[a-z](?=[a-z]*\b)/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 export const dotted = (...facts) => facts.filter(Boolean).join(" · ");
 export const unique = (texts) => [...new Set(texts)];
