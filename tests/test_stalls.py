@@ -47,6 +47,16 @@ STORIES = {
     "a hang after a long, light evaluation": (TRAINED + [LIGHT] * 40, SPINS, True),
     "a hang of a job that never drew much": ([LIGHT] * 3, (125, SPINS[1] | LIMITED), True),
     "drawing as much as its light work did": ([LIGHT] * 3, (180, SPINS[1] | LIMITED), False),
+    "a light code that goes on as before": (
+        [counted(150, sm=31)] * 3,
+        (150, counted(150, sm=24)[1] | LIMITED),
+        False,
+    ),
+    "compute-bound long after a heavy start, without counters": (
+        [sampled(390, 45)] + [sampled(190, 6)] * 40,
+        sampled(190, 1),
+        False,
+    ),
     "hung without counters": (TRAINED_A100, sampled(95, 0), True),
     "hung while the engine is down": (
         TRAINED_A100,

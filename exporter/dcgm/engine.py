@@ -93,7 +93,7 @@ class Engine:
     def _keep_refused_gpus_apart(self) -> None:
         """The engine refuses a whole group for one GPU, and does not say which."""
         for name, watch in self._watches.items():
-            if watch.before_refusal and isinstance(name, tuple):
+            if watch.may_have_one_bad_gpu and isinstance(name, tuple):
                 self._apart.add(name)
 
     def _follow_wants(self) -> None:
@@ -101,7 +101,7 @@ class Engine:
         left = Samples()
         for name in self._watches.keys() - self._wants.keys():
             (watch := self._watches.pop(name)).stop()
-            left |= watch.before_refusal or watch.samples
+            left |= watch.last_samples if watch.may_have_one_bad_gpu else watch.samples
         if self._new_watch:
             for name, want in self._wants.items():
                 self._watches[name] = self._watches.get(name) or self._new_watch(left)

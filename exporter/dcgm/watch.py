@@ -64,7 +64,8 @@ class Watch:
         self._problem: str | None = None
         self.samples = inherited
         self.lack: Failure | None = _PENDING  # why there are no samples
-        self.before_refusal: Samples | None = None  # if the refusal may be for one GPU's sake
+        self.last_samples = inherited  # These outlast a failure.
+        self.may_have_one_bad_gpu = False
         self.expires = math.inf  # when its next poll is overdue
         self.version = ""
 
@@ -146,16 +147,17 @@ class Watch:
     def _take(self, poll: Poll, layout: Layout) -> None:
         settings = self._settings
         self.samples = self.samples.after(poll, layout, settings.interval, settings.max_age)
+        self.last_samples = self.samples
         self.expires = poll.monotonic + settings.max_age
         self._problem = _problem_with(layout, self.samples)
         if self._is_present():
             self._drop_outgoing()
-            self._layout, self.lack, self.before_refusal = layout, None, None
+            self._layout, self.lack, self.may_have_one_bad_gpu = layout, None, False
         self._changed()
 
     def _fail(self, error: EngineError) -> None:
         self._drop_outgoing()
-        self.before_refusal = self.samples if error.may_be_about_one_gpu else None
+        self.may_have_one_bad_gpu = error.may_be_about_one_gpu
         self.samples, self._layout = Samples(), None
         self.lack, self.expires = FROM_ENGINE[error.reason], math.inf
         self._problem = None if error.reason is Reason.NOT_SUPPORTED else str(error)

@@ -66,7 +66,7 @@ async def of_job(
             gpu._asdict() | {"cause": cause, "warned": warned, "throttled_seconds": seconds}
             for gpu, cause, warned, seconds in its_time.slowest()
         ],
-        "suspects": [gpu._asdict() for gpu in suspects.of(timelines)],
+        "suspects": [gpu._asdict() for gpu in suspects.of(timelines, grid.step / 1000)],
         "gpus": [gpu._asdict() | {"gpu_hours": _hours(_split(gpus[gpu]))} for gpu in sorted(gpus)],
         "timeline": {
             "start": _time(grid.start),

@@ -14,6 +14,7 @@ _BUSY = 0.95
 _QUIET_BYTES_A_SECOND = 50 * MIB
 _PERIODS_OF_WORK = 2  # before a workload counts as seen working
 _POWER_MEMORY_SECONDS = 120.0
+_FALLEN = 0.95  # of what it lately drew at work
 
 
 class _Sign(NamedTuple):
@@ -70,7 +71,7 @@ _BY_SAMPLES = _Method(
 SOURCES = tuple(
     field.source
     for method in (_BY_COUNTERS, _BY_SAMPLES)
-    for field in (method.busy, *(sign.field for sign in method.signs))
+    for field in (method.busy, _POWER_LIMIT, *(sign.field for sign in method.signs))
 )
 
 
@@ -152,4 +153,5 @@ class WorkRecord(NamedTuple):
             return True
         if watts is None or self.watts is None:
             return None
-        return watts <= max(work.power_share * self.most_watts, work.little_watts)
+        is_low = watts <= max(work.power_share * self.most_watts, work.little_watts)
+        return is_low and watts <= _FALLEN * self.watts

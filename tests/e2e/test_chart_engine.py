@@ -57,6 +57,7 @@ def test_the_network_policy_lets_the_exporter_reach_its_engine(values, closed):
         ({"arguments": ["-c", 5, "-r", "engine"]}, "-r in arguments"),
         ({"arguments": ["--remote-hostengine-info=engine"]}, "-r in arguments"),
         ({"extraEnv": [{"name": ADDRESS, "value": "engine"}]}, "in extraEnv"),
+        ({"arguments": ["--release-file", "/elsewhere/release"]}, "could not see the release file"),
         ({"config": IN_FILE}, "sources.dcgm.hostengine"),
         ({"hostEngine": {"address": "localhost:5555"}}, "hostNetwork"),
         *(({"hostEngine": {"address": bad}}, "address") for bad in ("http://a", "a:b", ":5", "55")),

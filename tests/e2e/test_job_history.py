@@ -147,6 +147,11 @@ def written_for_a_day():
     history.during("nvml_gpu_slow", gpu("f", cause="power_brake"), 169 - day, 200 - day, 1)
     for node, state in {"g": "stalled", "h": "idle"}.items():
         history.run("saves", node, 120 - day, *[("working", 58), (state, 2)] * 24, linger=0)
+        history.run("waits", node, -600, *[("working", 1.25), (state, 1)] * 320, linger=0)
+    history.run("ends", "i", 0, ("working", 30), ("stalled", 0.5))
+    history.run("ends", "j", 0, ("working", 30))
+    for node, share in {"k": 1, "l": 1, "m": 0.4}.items():
+        history.run("shares", node, 0, ("working", 30), ("stalled", 10), share=share)
     return history
 
 
@@ -277,7 +282,11 @@ def test_a_long_job_has_its_suspects_and_no_event_of_the_next_job(long_job):
     assert [each["node"] for each in report["suspects"]] == ["c", "d", "e"]
     assert [each["reason"] for each in report["faults"]] == ["xid_13", "xid_43"]
     assert [each["cause"] for each in report["slowest"]] == ["power_brake"]
-    assert parsed(long_job("saves", "--json"))["suspects"] == []
+
+
+@pytest.mark.parametrize("name", ["saves", "waits", "ends", "shares"])
+def test_short_waits_and_small_shares_make_no_suspect(long_job, name):
+    assert parsed(long_job(name, "--json"))["suspects"] == []
 
 
 def test_a_filter_that_fits_no_job_is_named(job):

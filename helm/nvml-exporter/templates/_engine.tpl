@@ -86,6 +86,11 @@ every container is.
 {{- end }}
 {{- range $sidecar.extraVolumeMounts }}{{ $_ := set $mounts (clean .mountPath) . }}{{ end }}
 
+{{- $releaseFile := (include "nvml.asked" $root | fromYaml).releaseFile | default "/run/nvml-exporter/release" }}
+{{- if not (or (eq (dir $releaseFile) "/run/nvml-exporter") (hasKey $mounts (dir $releaseFile))) }}
+  {{- fail "the sidecar could not see the release file: use releaseFile.enabled, or give its path as a value and mount its directory in hostEngine.sidecar.extraVolumeMounts" }}
+{{- end }}
+
 {{- $resources := $sidecar.resources | default dict | deepCopy }}
 {{- with last . }}{{ $_ := set $resources "claims" . }}{{ end -}}
 
@@ -99,7 +104,7 @@ command:
   - run-engine
   - {{ trimPrefix "unix://" $engine.address }}
   - {{ $engine.directory }}/stop
-  - {{ (include "nvml.asked" $root | fromYaml).releaseFile | default "/run/nvml-exporter/release" | quote }}
+  - {{ quote $releaseFile }}
 {{- with $env }}
 env: {{ toJson . }}
 {{- end }}

@@ -34,7 +34,7 @@
 {{- end }}
 {{- $labels := ((($file.settings).sources).kubernetes).pod_labels | default dict }}
 {{- $needsAllowlist := or $file.settings (and (include "nvml.is49" .) (not $file.decides)) }}
-{{- $hasAllowlist := or $v.kubernetes.podLabelAllowlistRegex $labels.allow (list $v.arguments $v.extraEnv | toJson | lower | contains "allowlist") }}
+{{- $hasAllowlist := or $v.kubernetes.podLabelAllowlistRegex $labels.allow (list $v.arguments $v.extraEnv | toJson | regexMatch "(?i)pod.label.allowlist.regex") }}
 {{- if and $needsAllowlist (or $v.kubernetes.enablePodLabels $labels.enabled) (not $hasAllowlist) }}
   {{- fail "as in dcgm-exporter 4.9, pod labels need kubernetes.podLabelAllowlistRegex or the file's pod_labels.allow; '.*' allows all" }}
 {{- end }}
