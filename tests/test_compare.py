@@ -132,6 +132,9 @@ def test_through_tls_and_a_password(start, dcgm, tmp_path):
     ("page", "path", "cause"),
     [
         ("up 1\n<html>\n", "", "line 2 is not Prometheus text: '<html>'"),
+        pytest.param(
+            'up{a="' + '\\"' * 500_000 + '"} 1\n', "", "over 100,000 characters", id="long"
+        ),
         ("up 1\n", "/other", "404"),
         ("", "", "no series to compare"),
     ],

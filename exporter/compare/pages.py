@@ -12,6 +12,7 @@ from exporter.util import http
 from exporter.util.errors import ConfigError
 
 _MAX_BYTES = 64 << 20
+_LONGEST_LINE = 100_000  # The parser's time grows with the square of a line's quotes.
 _PASSWORD = re.compile(r"(?<=://)([^:/@]*):.*@", re.DOTALL)
 _UUID_LABELS = ("UUID", "uuid", "gpu_uuid")
 
@@ -89,6 +90,8 @@ def parse(text: str) -> ScrapedPage:
 
 
 def _series(line: str, number: int) -> Series:
+    if len(line) > _LONGEST_LINE:
+        raise ValueError(f"line {number} has over {_LONGEST_LINE:,} characters")
     try:
         [family] = text_string_to_metric_families(line)
         [sample] = family.samples
