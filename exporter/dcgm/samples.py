@@ -29,6 +29,7 @@ class _AgedAnswer(NamedTuple):
     answer: Answer
     stamp: float = 0.0  # the engine's
     expires: float = math.inf  # on the monotonic clock
+    polled: float = 0.0  # when it was last seen to be the latest
 
     def at(self, now: float) -> Answer:
         return self.answer if now < self.expires else _STALE
@@ -51,7 +52,7 @@ class Samples:
         sample = self.latest.get((subject, number))
         return sample.at(now) if sample else None
 
-    def after(self, poll: Poll, layout: Layout, interval: float, max_age: float) -> "Samples":
+    def after(self, poll: Poll, layout: Layout, max_age: float) -> "Samples":
         records = {(record.entity, record.field): record for record in poll.records}
 
         def sample(entity: EngineEntity, number: int, earlier: _AgedAnswer | None) -> _AgedAnswer:
@@ -61,13 +62,13 @@ class Samples:
             if record is None or isinstance(record.answer, Failure | str):
                 return _AgedAnswer(record.answer if record else FROM_ENGINE[Reason.ERROR])
             if earlier and earlier.stamp == record.time:
-                return earlier
-            age = poll.wall - record.time
-            if earlier and earlier.stamp:  # It has moved, so it is fresh even if the clock was set.
-                age = min(age, interval)
-            elif record.time > time.time() + _CLOCK_SLACK_SECONDS:  # The clock has been set back.
-                age = math.inf
-            return _AgedAnswer(record.answer, record.time, poll.monotonic - max(0.0, age) + max_age)
+                return earlier._replace(polled=poll.monotonic)
+            was_set_back = record.time > time.time() + _CLOCK_SLACK_SECONDS
+            age = math.inf if was_set_back else max(0.0, poll.wall - record.time)
+            if earlier and earlier.stamp:  # It came after the last poll, whatever the clock says.
+                age = min(age, poll.monotonic - earlier.polled)
+            expires = poll.monotonic - age + max_age
+            return _AgedAnswer(record.answer, record.time, expires, poll.monotonic)
 
         return Samples(
             {

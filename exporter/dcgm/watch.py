@@ -145,10 +145,9 @@ class Watch:
                     backoff.reset()
 
     def _take(self, poll: Poll, layout: Layout) -> None:
-        settings = self._settings
-        self.samples = self.samples.after(poll, layout, settings.interval, settings.max_age)
-        self.last_samples = self.samples
-        self.expires = poll.monotonic + settings.max_age
+        max_age = self._settings.max_age
+        self.last_samples = self.samples = self.samples.after(poll, layout, max_age)
+        self.expires = poll.monotonic + max_age
         self._problem = _problem_with(layout, self.samples)
         if self._is_present():
             self._drop_outgoing()
