@@ -16,7 +16,7 @@ from exporter.cli.types import Boolean, remarks
 from exporter.config import files
 from exporter.fields.plan import shipped
 from exporter.util.errors import ConfigError
-from tests.harness import ROOT, environment
+from tests.harness import ROOT, assert_one_line_error, environment, run
 
 TEMP, POWER = "DCGM_FI_DEV_GPU_TEMP", "DCGM_FI_DEV_POWER_USAGE"
 
@@ -280,3 +280,7 @@ def test_the_manual_lists_every_flag():
     if os.environ.get("UPDATE_GOLDEN"):
         page.write_text(current)
     assert (found, page.read_text()) == (2, current)
+
+
+def test_a_node_whose_name_looks_like_a_flag_is_not_taken_for_one():
+    assert_one_line_error(run("config", "validate", "--simulate=-k"), "Write ./-k")

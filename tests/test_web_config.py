@@ -206,6 +206,8 @@ def test_unusable_tls_settings(tmp_path, change, cause):
         (b"basic_auth_users:\n  prom: 'hunter2", "line 2: not valid YAML"),
         (b"basic_auth_users: {a: b}\nbasic_auth_users:", "line 2: .* given twice"),
         (b"basic_auth_users: [hunter2]", "must hold `key: value`"),
+        (b"tls_server_config:\n  cert_file: !!null x", "cannot read"),
+        (b"basic_auth_users: !!null {prom: hunter2}", "'prom' is not a bcrypt hash"),
         (b"tls_server_config:\n  certfile: x", "line 2: unknown key 'certfile'"),
         (b"http_server_config: {headers: {Server: x}}", "unknown key 'Server'"),
         (b"http_server_config: {headers: {X-Frame-Options: x}}", "deny or sameorigin"),

@@ -50,6 +50,9 @@ def _take_flags(words: deque[str], known: _Known) -> list[str]:
         name, option = known[bare]
         if option.is_flag and equals:
             raise click.BadOptionUsage(typed, f"Option {typed!r} does not take a value.")
+        # Where the value is optional, click would take this one for a flag.
+        if isinstance(option.flag_value, str) and value.startswith("-") and value != "-":
+            raise click.BadOptionUsage(typed, f"Write ./{value} as the value of {typed!r}.")
         flags += [name, value] if equals else [name, *_take_value(typed, option, words)]
     return flags
 

@@ -215,7 +215,15 @@ def _read_mapping(node: yaml.Node, shapes: dict[Any, Any], name: str, empty_too:
 
 
 def _is_blank(node: yaml.Node, *, empty_too: bool) -> bool:
-    return node.tag == "tag:yaml.org,2002:null" or (empty_too and node.value == "")
+    """A `!!null` before a value must not make it vanish, as it may be what turns TLS on."""
+    is_null = node.tag == "tag:yaml.org,2002:null" and node.value in (
+        "",
+        "~",
+        "null",
+        "Null",
+        "NULL",
+    )
+    return is_null or (empty_too and node.value == "")
 
 
 def _error(node: yaml.Node, problem: str) -> YamlError:

@@ -57,7 +57,7 @@ def check(data: bytes) -> None:
         if isinstance(value, int | float):
             assert 0 <= value < math.inf, name
         assert value != Path() or b"." in data, f"an empty {name} became the working directory"
-    if environment:
+    if environment and not environment.get("NVML_EXPORTER_SIMULATE", "").startswith("-"):
         as_flags = [f"{_FLAG_OF[name]}={value}" for name, value in environment.items() if value]
         assert _parse([], environment) == _parse(as_flags, {}), "a variable is not its flag"
 
