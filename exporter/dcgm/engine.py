@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from exporter.dcgm.samples import Samples
+from exporter.dcgm.samples import Samples, WallClock
 from exporter.dcgm.wants import (
     PROFILED,
     Device,
@@ -70,7 +70,7 @@ class Engine:
     async def run(self, changed: Callable[[], None]) -> None:
         try:
             async with asyncio.TaskGroup() as group:
-                self._new_watch = partial(Watch, self._settings, group, changed)
+                self._new_watch = partial(Watch, self._settings, group, changed, WallClock())
                 changed()
                 await asyncio.Future()
         finally:

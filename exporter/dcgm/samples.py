@@ -23,6 +23,24 @@ class Poll(NamedTuple):
     wall: float
 
 
+class WallClock:
+    """Owns what is known of the wall clock's steps back, after which a stamp has two meanings."""
+
+    def __init__(self) -> None:
+        self._lead = time.time() - time.monotonic()
+        self._earlier_lead = self._ambiguous_until = -math.inf
+
+    def note(self, poll: Poll) -> None:
+        before, self._lead = self._lead, poll.wall - poll.monotonic
+        if self._lead < before - _CLOCK_SLACK_SECONDS:
+            self._earlier_lead = max(self._earlier_lead, before)
+            self._ambiguous_until = max(self._ambiguous_until, poll.monotonic + before)
+
+    def lost_since(self, stamp: float) -> float:
+        """Return the most by which the clock may have been set back since it showed this."""
+        return max(0.0, self._earlier_lead - self._lead) if stamp <= self._ambiguous_until else 0.0
+
+
 class _AgedAnswer(NamedTuple):
     """A field's latest answer."""
 
@@ -52,7 +70,8 @@ class Samples:
         sample = self.latest.get((subject, number))
         return sample.at(now) if sample else None
 
-    def after(self, poll: Poll, layout: Layout, max_age: float) -> "Samples":
+    def after(self, poll: Poll, layout: Layout, max_age: float, clock: WallClock) -> "Samples":
+        clock.note(poll)
         records = {(record.entity, record.field): record for record in poll.records}
 
         def sample(entity: EngineEntity, number: int, earlier: _AgedAnswer | None) -> _AgedAnswer:
@@ -67,6 +86,8 @@ class Samples:
             age = math.inf if was_set_back else max(0.0, poll.wall - record.time)
             if earlier and earlier.stamp:  # It came after the last poll, whatever the clock says.
                 age = min(age, poll.monotonic - earlier.polled)
+            else:
+                age += clock.lost_since(record.time)
             expires = poll.monotonic - age + max_age
             return _AgedAnswer(record.answer, record.time, expires, poll.monotonic)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from exporter.dcgm import client
 from exporter.dcgm.address import Address
-from exporter.dcgm.samples import Poll, Samples
+from exporter.dcgm.samples import Poll, Samples, WallClock
 from exporter.dcgm.wants import Layout, Subject, Want
 from exporter.dcgm.wire import EngineEntity, EngineError
 from exporter.model.sources import FROM_ENGINE, Answer, Failure, Reason
@@ -54,9 +54,11 @@ class Watch:
         settings: EngineSettings,
         group: asyncio.TaskGroup,
         changed: Callable[[], None],
+        clock: WallClock,
         inherited: Samples,
     ) -> None:
         self._settings, self._group, self._changed = settings, group, changed
+        self._clock = clock
         self._want: Want | None = None
         self._present: asyncio.Task[None] | None = None
         self._outgoing: asyncio.Task[None] | None = None
@@ -146,7 +148,7 @@ class Watch:
 
     def _take(self, poll: Poll, layout: Layout) -> None:
         max_age = self._settings.max_age
-        self.last_samples = self.samples = self.samples.after(poll, layout, max_age)
+        self.last_samples = self.samples = self.samples.after(poll, layout, max_age, self._clock)
         self.expires = poll.monotonic + max_age
         self._problem = _problem_with(layout, self.samples)
         if self._is_present():
