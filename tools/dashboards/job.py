@@ -138,8 +138,10 @@ def _totals() -> list[Panel]:
 
 def _graphs() -> list[Panel]:
     activity = {"SM": _activity(SM, NOW), "tensor": _activity(TENSOR, NOW)}
+    # A line that is 0 only while the job runs would cost as much as another counter.
+    doing = _time(NOW) | {"unknown": f"sum({_unknown(NOW, 'activity')}) or vector(0)"}
     return [
-        graph("GPUs by what they do", "Stalled is busy without progress.", "none", _time(NOW)),
+        graph("GPUs by what they do", "Stalled is busy without progress.", "none", doing),
         graph("Activity", "The mean of the GPUs for which it is known.", "percentunit", activity),
         graph("Power", "Its share of its GPUs' power.", "watt", {"power": _sum(ENERGY, NOW)}),
     ]
