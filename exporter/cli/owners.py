@@ -129,6 +129,7 @@ def node_name() -> str:
 def _label_filter(flags: ServeFlags) -> Callable[[str], bool]:
     if not flags.kubernetes_enable_pod_labels:
         return lambda _: False
+    # No allowlist allows every label. One with no usable pattern allows none.
     compiled = map(_compile, flags.kubernetes_pod_label_allowlist_regex or [""])
     allowed = [pattern for pattern in compiled if isinstance(pattern, re.Pattern)]
     return lambda key: any(pattern.search(key) for pattern in allowed)

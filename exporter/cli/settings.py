@@ -89,8 +89,10 @@ def _local(flags: ServeFlags, counters: Path | Plan | None, warnings: list[str])
         warnings.append(f"{counters} does not exist; using the built-in file of that name")
     period = min(5 * flags.collect_interval, _LONGEST_FILE_PERIOD)
     file = files.from_path(path, period, Compat(flags.compat))
+    if flags.compat == Compat.V4_8:
+        return file
     passes_for_default = not counters or (path.name in files.DEFAULTS and _lacks_new_names(file))
-    if passes_for_default and flags.compat != Compat.V4_8 and not files.is_shipped_default(path):
+    if passes_for_default and not files.is_shipped_default(path):
         warnings.append(f"{path} is served as written, whatever --compat says: it is not ours")
     return file
 

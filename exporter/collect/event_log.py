@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from exporter.fields.xids import describe
+from exporter.fields.xids import describe, is_jobs_own
 from exporter.health import advice, journal
 from exporter.model.gpus import DriverError, DriverFault, Identity, State, Status
 from exporter.model.snapshot import GpuSnapshot, LogEvent, Snapshot, Xid
@@ -63,7 +63,7 @@ class EventLog:
             if (situation := (gpu.status.state, snapshot.fault is None)) != last.situation:
                 last.situation, last.since = situation, now
             if now >= last.since + _SETTLE_SECONDS and (snapshot.fault is None or not counted):
-                self._note_state(gpu, last, stands_for=1 if key != "" else snapshot.nameless)
+                self._note_state(gpu, last, snapshot.stands_for(gpu))
             self._note_pace(gpu, last)
             self._note_xids(gpu, last, now)
             self._note_repairs(gpu, last)
@@ -196,7 +196,7 @@ def _about_xid(xid: Xid, times: int, latest: float) -> tuple[Level, str]:
     kind = describe(xid.code)
     if xid.severity == "critical":
         level, whose = Level.FAIL, "; critical"
-    elif kind.cause == "application":
+    elif is_jobs_own(xid.code, xid.severity):
         level, whose = Level.PASS, "; the job's own fault"
     else:
         level, whose = Level.WARN if xid.severity == "warning" else Level.PASS, ""

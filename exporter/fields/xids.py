@@ -38,3 +38,7 @@ def err_msg(code: int) -> str:
     """The `err_msg` label of DCGM_FI_DEV_XID_ERRORS."""
     kind = describe(code)
     return (kind.dcgm_message or kind.name) if code else "No Error"
+
+
+def is_jobs_own(code: int, severity: str) -> bool:
+    return severity != "critical" and describe(code).cause == "application"

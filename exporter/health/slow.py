@@ -33,6 +33,7 @@ def usual_pace(gpus: Iterable[tuple[Vitals, PaceWindow]]) -> UsualPace:
 
 
 def _usual(values: list[float]) -> float:
+    """Return the high median. The module `statistics` would cost the server memory."""
     return sorted(values)[len(values) // 2] if len(values) >= _FEWEST_ALIKE else 0.0
 
 

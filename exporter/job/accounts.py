@@ -73,7 +73,7 @@ class StoredAccount:
         return _remainder(self.grew(HELD), self.grew(unknown_of)) if counter in self.growth else 0.0
 
     def split(self) -> TimeSplit:
-        return self._split(*(sum(self.growth.get(counter, ())) for counter in _SPLIT_BY))
+        return self._split(*map(self.grew, _SPLIT_BY))
 
     def timeline(self, step: int) -> list[TimeSplit]:
         """Split each column. One that lies between two scrapes has its share of the second."""

@@ -21,7 +21,7 @@ class GpuEvents(NamedTuple):
     throttled: list[TimeSeries]
 
     def times(self) -> Iterator[tuple[GpuId, int]]:
-        """Yield the end of each column in which something happened to a GPU."""
+        """Yield a time within each column in which something happened to a GPU."""
         for _, labels, points in (*self.troubles, *self.warnings):
             yield from ((GpuId.of(labels), time) for time, _ in points)
         for _, labels, points in self.xids:

@@ -183,6 +183,10 @@ class Snapshot:
     log_lines_dropped: int = 0
     errors: Mapping[str, int] = field(default_factory=dict)  # exceptions caught, by part
 
+    def stands_for(self, gpu: GpuSnapshot) -> int:
+        """Return how many GPUs this one entry is."""
+        return self.nameless if gpu.identity.key == "" else 1
+
     @property
     def every_gpu(self) -> tuple[GpuSnapshot, ...]:
         return self.gpus + self.uncounted

@@ -214,15 +214,12 @@ def _read_mapping(node: yaml.Node, shapes: dict[Any, Any], name: str, empty_too:
     return section
 
 
+_NULLS = ("", "~", "null", "Null", "NULL")
+
+
 def _is_blank(node: yaml.Node, *, empty_too: bool) -> bool:
     """A `!!null` before a value must not make it vanish, as it may be what turns TLS on."""
-    is_null = node.tag == "tag:yaml.org,2002:null" and node.value in (
-        "",
-        "~",
-        "null",
-        "Null",
-        "NULL",
-    )
+    is_null = node.tag == "tag:yaml.org,2002:null" and node.value in _NULLS
     return is_null or (empty_too and node.value == "")
 
 

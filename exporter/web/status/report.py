@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from exporter import __version__
 from exporter.fields.catalog import BY_NAME
-from exporter.fields.xids import describe
+from exporter.fields.xids import describe, is_jobs_own
 from exporter.health import advice, journal
 from exporter.health.node import why_unknown
 from exporter.health.readings import vitals_of
@@ -48,8 +48,7 @@ def _node(snapshot: Snapshot) -> JsonObject:
         allocatable = None
         if offered is not None and gpu.identity.uuid:
             allocatable = gpu.identity.number in offered
-        stands_for = 1 if gpu.identity.key != "" else snapshot.nameless
-        about = {"allocatable": allocatable, "stands_for": stands_for}
+        about = {"allocatable": allocatable, "stands_for": snapshot.stands_for(gpu)}
         gpus.append(_gpu(gpu) | about | _holders(gpu, snapshot))
     return {
         "started": _time(snapshot.started),
@@ -182,8 +181,7 @@ def _gpu(gpu: GpuSnapshot) -> JsonObject:
             {
                 **xid._asdict(),
                 "name": describe(xid.code).name,
-                "jobs_own": xid.severity != "critical"
-                and describe(xid.code).cause == "application",
+                "jobs_own": is_jobs_own(xid.code, xid.severity),
                 "count": count.times,
                 "time": round(count.latest, 3),
             }
