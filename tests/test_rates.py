@@ -4,7 +4,7 @@ import pytest
 
 from exporter.model.sources import PENDING, FieldValue, Rate
 from exporter.nvml import values
-from exporter.nvml.values import Rates, Sample
+from exporter.nvml.values import Rates
 
 COUNTER = FieldValue("FI_DEV_NVLINK_THROUGHPUT_DATA_RX")
 RATE = Rate((COUNTER,))
@@ -16,7 +16,7 @@ def test_no_rate_spans_a_step_of_the_wall_clock(monkeypatch, step):
 
     def read(seconds, lead_before, lead_after):
         monkeypatch.setattr(values, "wall_clock_lead", lambda: lead_after)
-        samples = {COUNTER: Sample(100 * seconds, seconds + lead_before)}
+        samples = {COUNTER: (100 * seconds, seconds + lead_before)}
         return rates.advance([RATE], samples, lead_before)[RATE]
 
     assert [read(0, 0, 0), read(30, 0, 0)] == [PENDING, 100]

@@ -83,6 +83,8 @@ class Own(Enum):
     PEERS = "peers"  # the NVLink peer-to-peer status towards each other GPU, by its number
     TRANSCRIPT = "transcript"  # every answer of the library so far, for `record`
 
+    __hash__ = object.__hash__  # an Enum's own is written in Python
+
 
 class PartKind(StrEnum):
     """What a node has beside its GPUs. NVML knows none of these."""

@@ -10,7 +10,7 @@ import pynvml
 # The member of nvmlValue_t to read, by nvmlValueType_t.
 VALUE_MEMBERS = dict(enumerate(("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")))
 
-_PLAIN = int | float | str | None
+_PLAIN = (int, float, str, type(None))
 
 
 @cache
@@ -27,12 +27,13 @@ def is_defined(name: str | int) -> bool:
 
 def plain(value: Any) -> Any:
     """A copy made of numbers, text, lists and dicts, which can be sent and saved."""
-    if isinstance(value, _PLAIN):
+    kind = type(value)  # `isinstance` would run the accessor of the bindings' structs
+    if issubclass(kind, _PLAIN):
         return value
+    if issubclass(kind, ctypes.Structure):
+        return {name: plain(get(value)) for name, get in _getters(kind).items()}
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    if isinstance(value, ctypes.Structure):
-        return {name: plain(get(value)) for name, get in _getters(type(value)).items()}
     if isinstance(value, pynvml.c_nvmlValue_t):
         return {"ullVal": value.ullVal}  # the widest member carries the others' bits
     if isinstance(value, dict):

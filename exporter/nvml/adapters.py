@@ -187,7 +187,7 @@ ADAPTERS: dict[str, Adapter] = {
 def ask(handle: Handle, call: Call) -> Answer:
     function, takes_handle, args = _resolve(call)
     result = attempt(function, handle, *args) if takes_handle else attempt(function, *args)
-    return result if isinstance(result, Failure) else abi.plain(result)
+    return result if type(result) in (int, Failure) else abi.plain(result)
 
 
 @cache

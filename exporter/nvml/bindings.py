@@ -18,7 +18,13 @@ def has(name: str) -> bool:
     return hasattr(pynvml, name) and hasattr(pynvml.nvmlLib, name)
 
 
+def call_directly(name: str, *args: Any) -> None:
+    """Call the library's function with arguments that are ready for C. It raises NVMLError."""
+    if code := getattr(pynvml.nvmlLib, name, missing)(*args):
+        raise pynvml.NVMLError(code)
+
+
 def __getattr__(name: str) -> Any:
     if not name.startswith(("nvml", "c_nvml")):
         raise AttributeError(name)
-    return getattr(pynvml, name, missing)
+    return globals().setdefault(name, getattr(pynvml, name, missing))

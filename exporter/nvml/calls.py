@@ -34,7 +34,7 @@ def first_available(*versions: Adapter) -> Adapter:
     remaining = list(versions)
 
     def call(*args: Any) -> Any:
-        while isinstance(result := attempt(remaining[0], *args), Failure):
+        while type(result := attempt(remaining[0], *args)) is Failure:
             if result.code not in _OLDER_LIBRARY or len(remaining) == 1:
                 raise pynvml.NVMLError(result.code)
             del remaining[0]

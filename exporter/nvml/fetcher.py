@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from exporter.model.sources import (
     Answer,
@@ -18,7 +19,7 @@ from exporter.model.sources import (
 from exporter.nvml.adapters import ask
 from exporter.nvml.calls import Handle
 from exporter.nvml.gpm import GpmSampler
-from exporter.nvml.screen import Screen
+from exporter.nvml.screen import SCREENED, Screen
 from exporter.nvml.values import Rates, read_values, wall_clock_lead
 
 REPROBE_SECONDS = 600.0
@@ -39,27 +40,45 @@ class Fetcher:
         self._screen = Screen(handle)
 
     def fetch(self, sources: Sequence[Source]) -> dict[Source, Answer]:
-        kinds: dict[type, list[Any]] = {Call: [], FieldValue: [], Rate: [], Gpm: []}
-        for source in sources:
-            kinds[type(source)].append(source)
-        calls, values, rates, metrics = kinds.values()
+        calls, values, rates, metrics, sampled = _sorted_by_kind(tuple(sources))
         answers: dict[Source, Answer] = {}
 
         def take(found: Mapping[Any, Answer]) -> None:
-            found = self._screen(found)
+            if not SCREENED.isdisjoint(found):
+                found = self._screen(found)
             answers.update(found)
             self._note(found)
 
         for source in calls:
             take({source: ask(self.handle, source)})
         lead = wall_clock_lead()
-        samples = read_values(self.handle, values + [c for rate in rates for c in rate.counters])
-        take({s: samples[s].value for s in values} | self._rates.advance(rates, samples, lead))
+        samples = read_values(self.handle, sampled)
+        take({s: samples[s][0] for s in values} | self._rates.advance(rates, samples, lead))
         take(self._gpm.read(metrics))
         return answers
 
     def close(self) -> None:
         self._gpm.close()
+
+
+class _ByKind(NamedTuple):
+    """The sources of one fetch."""
+
+    calls: tuple[Call, ...]
+    values: tuple[FieldValue, ...]
+    rates: tuple[Rate, ...]
+    metrics: tuple[Gpm, ...]
+    sampled: tuple[FieldValue, ...]  # the values, and the rates' counters
+
+
+@lru_cache(maxsize=16)
+def _sorted_by_kind(sources: tuple[Source, ...]) -> _ByKind:
+    kinds: dict[type, tuple[Any, ...]] = dict.fromkeys((Call, FieldValue, Rate, Gpm), ())
+    for source in sources:
+        kinds[type(source)] += (source,)
+    calls, values, rates, metrics = kinds.values()
+    counters = (counter for rate in rates for counter in rate.counters)
+    return _ByKind(calls, values, rates, metrics, (*values, *counters))
 
 
 class SupportCache:
@@ -81,9 +100,9 @@ class SupportCache:
     def answer(self, sources: Iterable[Source], fetch: Fetch) -> dict[Source, Answer]:
         answers: dict[Source, Answer] = {s: self._unsupported.get(s) for s in sources}
         fetched = fetch([source for source, known in answers.items() if known is None])
-        for source, answer in fetched.items():
-            if not isinstance(answer, Failure):
+        for source in fetched.keys() - self._worked:
+            if not isinstance(answer := fetched[source], Failure):
                 self._worked.add(source)
-            elif answer.reason is Reason.NOT_SUPPORTED and source not in self._worked:
+            elif answer.reason is Reason.NOT_SUPPORTED:
                 self._unsupported[source] = answer
         return answers | fetched

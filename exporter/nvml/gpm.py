@@ -1,7 +1,7 @@
 """GPU performance monitoring (Hopper and later): averages between two samples."""
 
 import time
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import pynvml
@@ -39,7 +39,7 @@ class GpmSampler:
             self._absent = _says_absent(attempt(self._check_support))
         return self._absent
 
-    def read(self, metrics: Sequence[Gpm]) -> dict[Gpm, Answer]:
+    def read(self, metrics: tuple[Gpm, ...]) -> dict[Gpm, Answer]:
         if not metrics:
             self._sampled_at = None
             return {}
@@ -51,10 +51,8 @@ class GpmSampler:
             return dict.fromkeys(metrics, failure)
         if not had_baseline:
             return dict.fromkeys(metrics, PENDING)
-        answers: dict[Gpm, Answer] = {m: NO_BINDING for m in metrics if not abi.is_defined(m.name)}
-        defined = [metric for metric in metrics if abi.is_defined(metric.name)]
-        for start in range(0, len(defined), _METRICS_PER_CALL):
-            batch = defined[start : start + _METRICS_PER_CALL]
+        answers: dict[Gpm, Answer] = dict.fromkeys(metrics, NO_BINDING)
+        for batch in _sorted_into_calls(metrics):
             found = attempt(self._compute, batch)
             answers |= dict.fromkeys(batch, found) if isinstance(found, Failure) else found
         return answers
@@ -83,25 +81,37 @@ class GpmSampler:
         self._sampled_at = time.monotonic()
         return None
 
-    def _compute(self, metrics: Sequence[Gpm]) -> dict[Gpm, Answer]:
-        request = pynvml.c_nvmlGpmMetricsGet_t()
-        request.version = pynvml.NVML_GPM_METRICS_GET_VERSION
-        request.numMetrics = len(metrics)
+    def _compute(self, metrics: tuple[Gpm, ...]) -> dict[Gpm, Answer]:
+        request = pynvml.c_nvmlGpmMetricsGet_t.from_buffer_copy(_request_for(metrics))
         request.sample1, request.sample2 = self._buffers
-        entries = request.metrics[: len(metrics)]
-        for entry, metric in zip(entries, metrics, strict=True):
-            entry.metricId = abi.constant(metric.name)
         bindings.nvmlGpmMetricsGet(request)
-        return dict(zip(metrics, map(value_of, entries), strict=True))
+        return dict(zip(metrics, map(_value_of, request.metrics[: len(metrics)]), strict=True))
+
+
+@lru_cache(maxsize=4)
+def _sorted_into_calls(metrics: tuple[Gpm, ...]) -> list[tuple[Gpm, ...]]:
+    defined = tuple(metric for metric in metrics if abi.is_defined(metric.name))
+    starts = range(0, len(defined), _METRICS_PER_CALL)
+    return [defined[start : start + _METRICS_PER_CALL] for start in starts]
+
+
+@lru_cache(maxsize=4)
+def _request_for(metrics: tuple[Gpm, ...]) -> bytes:
+    request = pynvml.c_nvmlGpmMetricsGet_t()
+    request.version = pynvml.NVML_GPM_METRICS_GET_VERSION
+    request.numMetrics = len(metrics)
+    for entry, metric in zip(request.metrics[: len(metrics)], metrics, strict=True):
+        entry.metricId = abi.constant(metric.name)
+    return bytes(request)
 
 
 def _says_absent(failure: Failure | None) -> bool:
     return failure is not None and failure.reason is Reason.NOT_SUPPORTED
 
 
-def value_of(entry: Any) -> Answer:
-    if entry.nvmlReturn:
-        return entry_failure(entry.nvmlReturn)
-    if entry.value < 0:
+def _value_of(entry: Any) -> Answer:
+    if code := entry.nvmlReturn:
+        return entry_failure(code)
+    if (value := entry.value) < 0:
         return IMPLAUSIBLE
-    return entry.value if entry.value >= 0 else ERROR  # NaN fails both comparisons
+    return value if value >= 0 else ERROR  # NaN fails both comparisons

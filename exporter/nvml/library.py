@@ -101,6 +101,7 @@ class _LibraryWithProgress:
                 progress.leave()
             return code
 
+        setattr(self, name, watched)  # so that it is looked up only once
         return watched
 
 

@@ -30,7 +30,7 @@ _STATES = [FieldValue("FI_DEV_NVLINK_GET_STATE", link) for link in range(_MOST_L
 
 def link_states(handle: Handle) -> Answer:
     """By link: 0 inactive, 1 active, 2 asleep, 3 active without traffic, or a Failure."""
-    count = read_values(handle, [_COUNT])[_COUNT].value
+    count, _ = read_values(handle, [_COUNT])[_COUNT]
     if isinstance(count, Failure):
         return count
     if not 0 < count <= _MOST_LINKS:
@@ -39,10 +39,10 @@ def link_states(handle: Handle) -> Answer:
     return {
         source.scope: (
             ask(handle, call("NvLinkState", source.scope))  # all that older drivers have
-            if sample.value == UNSUPPORTED
-            else sample.value
+            if state == UNSUPPORTED
+            else state
         )
-        for source, sample in samples.items()
+        for source, (state, _) in samples.items()
     }
 
 

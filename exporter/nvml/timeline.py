@@ -21,20 +21,21 @@ class Timeline:
         self.read_at: dict[AnswerKey, float] = {}  # of the answers that were sent ahead
         self._unsent: list[tuple[int | None, Answers, float]] = []
 
-    def note(self, answers: Answers, instance: int | None = None) -> None:
-        """These were read since the last note, and so are no older than that."""
-        self._add(instance, answers, self._last)
+    def note(
+        self, answers: Answers, instance: int | None = None, read_at: float | None = None
+    ) -> None:
+        """Unless `read_at` says otherwise, these were read since the last note."""
+        self._unsent.append((instance, answers, read_at or self._last))
+        self._last = now = time.monotonic()
+        if now - self.started >= _SLOW_SECONDS:
+            self._send_ahead(now)
 
     def note_combined(self, source: Source, answer: Answer, parts: Iterable[Source]) -> None:
         """This is made of other answers, and so is as old as the oldest of them."""
         times = (self.read_at.get((None, part), self.started) for part in parts)
-        self._add(None, {source: answer}, min(times, default=self._last))
+        self.note({source: answer}, read_at=min(times, default=None))
 
-    def _add(self, instance: int | None, answers: Answers, read_at: float) -> None:
-        self._unsent.append((instance, answers, read_at))
-        self._last = now = time.monotonic()
-        if now - self.started < _SLOW_SECONDS:
-            return
+    def _send_ahead(self, now: float) -> None:
         unsent = [((of, s), each[s], at) for of, each, at in self._unsent for s in each]
         self._unsent = []
         times = {key: at for key, _, at in unsent}

@@ -1,11 +1,14 @@
 """Field values: many readings in one call, and rates from the cumulative ones."""
 
+import ctypes
 import re
 import struct
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import pynvml
 
 from exporter.model.sources import (
     ERROR,
@@ -23,37 +26,39 @@ from exporter.nvml.calls import Handle, attempt, entry_failure
 # A driver before this one would take the ids of these fields for those of others.
 _RENUMBERED_IN = (580, 82)
 _RENUMBERED = re.compile(r"FI_PWR_SMOOTHING_|FI_DEV_CLOCKS_EVENT_REASON_\w+_SLOWDOWN")
-# nvmlFieldValue_t, and its value by nvmlValueType_t. The bindings' accessors are slow.
-_ENTRY = struct.Struct("8xq8xII8s")
+# nvmlFieldValue_t as asked and as answered, and its value by nvmlValueType_t. The bindings would
+# fill and read each member by a call of Python, which takes longer than the rest of the request.
+_QUESTION, _ENTRY = struct.Struct("II32x"), struct.Struct("8xq8xII8s")
 _NUMBERS = {kind: struct.Struct(form).unpack_from for kind, form in enumerate("dILQqiH")}
 _NO_COUNT = 0xFFFFFFFFFFFFFFFF
 _CLOCK_STEP = 0.25  # seconds; less could be a pause between reading the two clocks
 
-
-class Sample(NamedTuple):
-    """One field value, and when it was taken."""
-
-    value: Answer
-    seconds: float = 0.0  # the driver's own time for it
+Sample: TypeAlias = tuple[Answer, float]  # one field value, and the driver's own time for it
 
 
 class _Batch(NamedTuple):
     """The field values of one call."""
 
     sources: list[FieldValue]
-    ids: list[tuple[int, int]]  # each with its scope
+    questions: bytearray
 
 
 def read_values(handle: Handle, wanted: Iterable[FieldValue]) -> dict[FieldValue, Sample]:
     refused, batches = _sorted_into_calls(tuple(wanted), _why_not_renumbered())
     samples = dict(refused)
-    for sources, ids in batches:
-        entries = attempt(bindings.nvmlDeviceGetFieldValues, handle, ids)
-        if isinstance(entries, Failure):
-            samples.update(dict.fromkeys(sources, Sample(entries)))
+    for batch in batches:
+        found = attempt(_ask, handle, batch)
+        if isinstance(found, Failure):
+            samples.update(dict.fromkeys(batch.sources, (found, 0.0)))
         else:
-            samples.update(zip(sources, samples_in(entries), strict=True))
+            samples.update(zip(batch.sources, found, strict=True))
     return samples
+
+
+def _ask(handle: Handle, batch: _Batch) -> list[Sample]:
+    entries = (pynvml.c_nvmlFieldValue_t * len(batch.sources)).from_buffer_copy(batch.questions)
+    bindings.call_directly("nvmlDeviceGetFieldValues", handle, len(entries), ctypes.byref(entries))
+    return samples_in(entries)
 
 
 @lru_cache(maxsize=16)
@@ -65,13 +70,13 @@ def _sorted_into_calls(
     batches: dict[bool, _Batch] = {}
     for source in dict.fromkeys(wanted):
         if not abi.is_defined(source.name):
-            refused[source] = Sample(NO_BINDING)
+            refused[source] = NO_BINDING, 0.0
         elif if_renumbered and _RENUMBERED.match(source.name):
-            refused[source] = Sample(if_renumbered)
+            refused[source] = if_renumbered, 0.0
         else:
-            batch = batches.setdefault("NVLINK" in source.name, _Batch([], []))
+            batch = batches.setdefault("NVLINK" in source.name, _Batch([], bytearray()))
             batch.sources.append(source)
-            batch.ids.append((abi.constant(source.name), source.scope))
+            batch.questions.extend(_QUESTION.pack(abi.constant(source.name), source.scope))
     return refused, list(batches.values())
 
 
@@ -87,13 +92,14 @@ def _driver_version() -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", bindings.nvmlSystemGetDriverVersion())))
 
 
-def samples_in(entries: Any) -> Iterator[Sample]:
+def samples_in(entries: Any) -> list[Sample]:
     """The call's success says nothing about an entry: each has its own code and type."""
-    for micros, kind, code, value in _ENTRY.iter_unpack(entries):
-        if code:
-            yield Sample(entry_failure(code))
-        else:
-            yield Sample(_NUMBERS[kind](value)[0] if kind in _NUMBERS else ERROR, micros / 1e6)
+    return [
+        (entry_failure(code), 0.0)
+        if code
+        else (_NUMBERS[kind](value)[0] if kind in _NUMBERS else ERROR, micros / 1e6)
+        for micros, kind, code, value in _ENTRY.iter_unpack(entries)
+    ]
 
 
 def wall_clock_lead() -> float:
@@ -122,14 +128,15 @@ class Rates:
     def _rate(self, rate: Rate, samples: Mapping[FieldValue, Sample]) -> Answer:
         total = 0.0
         for counter in rate.counters:
-            now, before = samples[counter], self._baseline.get(counter)
-            if isinstance(now.value, Failure):
-                return now.value
-            if now.value == _NO_COUNT:
+            count, now = samples[counter]
+            before, then = self._baseline.get(counter, (PENDING, 0.0))
+            if isinstance(count, Failure):
+                return count
+            if count == _NO_COUNT:
                 return ERROR
-            if before is None or isinstance(before.value, Failure):
+            if isinstance(before, Failure):
                 return PENDING
-            if now.value < before.value or now.seconds <= before.seconds:
+            if count < before or now <= then:
                 return PENDING  # the counter was reset, or the clock set back
-            total += (now.value - before.value) / (now.seconds - before.seconds)
+            total += (count - before) / (now - then)
         return total

@@ -230,7 +230,7 @@ class _GpuWorker:
         if self._reader:
             uuid = self._identity.uuid
             answers, instances = self._reader.read(self._query, uuid, reprobe=request.reprobe)
-        failures = {answer for answer in answers.values() if isinstance(answer, Failure)}
+        failures = {answer for answer in answers.values() if type(answer) is Failure}
         _require_driver([lookup, *failures])
         if _LOST in failures:
             # What still succeeds comes from the driver's memory of the GPU, not from the GPU.
