@@ -1,7 +1,6 @@
 """What the Node's conditions and Events say, from snapshots alone."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
@@ -231,7 +230,7 @@ def test_a_fault_and_its_end_are_each_told_once_to_the_node_and_the_gpus_pods(fo
     assert found(node(sick, pods=pods)) == []
 
     journal += (JournalEntry(Happening.RESET, STARTED + 5, ("xid_119",)),)
-    mended = node(replace(sick, health={"reachable": PASS}, journal=journal), pods=pods)
+    mended = node(sick._replace(health={"reachable": PASS}, journal=journal), pods=pods)
     on_node, on_pod = found(mended)
     assert (on_node.type, on_node.reason, on_pod.pod.name) == ("Normal", "GpuRecovered", "train")
     assert "xid_119 is over, after a reset at" in on_node.message

@@ -1,7 +1,5 @@
 """The rules, fed readings over a made-up clock: each fault, each false alarm, and what clears."""
 
-from dataclasses import replace
-
 import pytest
 
 from exporter.fields.xids import XIDS
@@ -69,7 +67,7 @@ class Story:
         self._keep(self.history.xids.after_old_line(XidLine(BUS, code)))
 
     def _keep(self, xids):
-        self.history = replace(self.history, xids=xids)
+        self.history = self.history._replace(xids=xids)
 
     def reset(self, **changes):
         """Let go of it, and read it again with its energy counter started anew."""

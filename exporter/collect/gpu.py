@@ -34,7 +34,6 @@ is lost, missing or needs a reset, so that worker is replaced when the bus chang
 import logging
 import math
 import time
-from dataclasses import replace
 from enum import Enum, auto
 
 from exporter.collect.events import (
@@ -302,7 +301,7 @@ class Gpu:
         stale = STALE in answers.values()
         faults = self._judge.weigh(self.identity, evidence, history.faults, jobs, stale=stale)
         if faults != history.faults:
-            self.history = replace(history, faults=faults)
+            self.history = history._replace(faults=faults)
 
     # What goes out.
 
@@ -455,7 +454,7 @@ class Gpu:
             xids = xids.after_line(
                 report.line, now, time.time(), report.text, doubtful=report.doubtful
             )
-        self.history = replace(self.history, xids=xids).settled(self._vitals, now)
+        self.history = self.history._replace(xids=xids).settled(self._vitals, now)
 
     def _take_bus(self, pci: PciGpu | None, now: float) -> None:
         before, self.pci = self.pci, pci
@@ -513,7 +512,7 @@ class Gpu:
 
     def _take_back(self, reason: str) -> None:
         if self.history.faults.has(reason):
-            self._begin_with(replace(self.history, faults=self.history.faults.without(reason)))
+            self._begin_with(self.history._replace(faults=self.history.faults.without(reason)))
 
     def _serve(self, reading: Reading) -> None:
         self.reading, self._vitals = reading, vitals_of(reading.answers)

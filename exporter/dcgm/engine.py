@@ -153,7 +153,7 @@ class Engine:
 
         parts = (i._replace(answers=joined(Device.of(uuid, i), i.answers)) for i in gpu.instances)
         answers = joined(Device(uuid), gpu.answers)
-        return replace(gpu, reading=gpu.reading._replace(answers=answers, instances=tuple(parts)))
+        return gpu._replace(reading=gpu.reading._replace(answers=answers, instances=tuple(parts)))
 
     def _switches(self, now: float) -> PartsReading:
         want, watch = self._wants.get(_SWITCHES), self._watches.get(_SWITCHES)

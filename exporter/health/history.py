@@ -6,7 +6,7 @@ processes of one boot share. `wall` is the same moment in Unix time.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from exporter.fields.catalog.derived import CLOCK_EVENTS
@@ -22,7 +22,7 @@ from exporter.health.xids import HeldXid, XidHistory
 from exporter.model.gpus import State
 from exporter.model.readings import NO_VITALS, Reading, Vitals
 from exporter.model.snapshot import ChartPoint, EventCounts
-from exporter.model.sources import Answers
+from exporter.model.sources import NO_ANSWERS, Answers
 from exporter.model.verdicts import PASS, Happening, JournalEntry, Verdict
 from exporter.util.known import known_to_differ
 
@@ -31,12 +31,11 @@ _CHART_POINTS = 90
 _CHART_SECONDS = 0.9  # the least time between two of them
 
 
-@dataclass(frozen=True, slots=True)
-class ClockEvents:
+class ClockEvents(NamedTuple):
     """What has held the clocks down: in the recent readings, and how often each cause began."""
 
-    recent: Window[str] = field(default_factory=Window)
-    onsets: Mapping[str, int] = field(default_factory=dict)
+    recent: Window[str] = Window()
+    onsets: Mapping[str, int] = {}
     reasons: int | None = None  # the latest bit mask
 
     def after(self, reasons: int | None, now: float) -> "ClockEvents":
@@ -81,28 +80,27 @@ class SavedHistory(NamedTuple):
         return self._replace(signs=self.signs.roughly(), facts=self.facts.roughly())
 
 
-@dataclass(frozen=True, slots=True)
-class CardHistory:
+class CardHistory(NamedTuple):
     """One card's past. Each method returns a new history, and leaves this one as it is."""
 
     # What the checks judge, and what they have found.
-    core: CoreReadings = field(default_factory=CoreReadings)
-    xids: XidHistory = field(default_factory=XidHistory)
-    trend: Trend = field(default_factory=Trend)
-    best: BestLinks = field(default_factory=BestLinks)
-    throttling: Throttling = field(default_factory=Throttling)
-    window: PaceWindow = field(default_factory=PaceWindow)
-    faults: Faults = field(default_factory=Faults)
-    signs: ResetSigns = field(default_factory=ResetSigns)
+    core: CoreReadings = CoreReadings()
+    xids: XidHistory = XidHistory()
+    trend: Trend = Trend()
+    best: BestLinks = BestLinks()
+    throttling: Throttling = Throttling()
+    window: PaceWindow = PaceWindow()
+    faults: Faults = Faults()
+    signs: ResetSigns = ResetSigns()
     unbroken: bool = False  # its energy counter is known from before we started, and not reset
 
     # What is only shown.
-    facts: CardFacts = field(default_factory=CardFacts)
-    clock_events: ClockEvents = field(default_factory=ClockEvents)
-    chart: Chart = field(default_factory=Chart)
+    facts: CardFacts = CardFacts()
+    clock_events: ClockEvents = ClockEvents()
+    chart: Chart = Chart()
     last_success: float | None = None  # Unix time
-    last_whole: Answers = field(default_factory=dict)  # of its last reading in good health
-    mig_uuids: Mapping[str, int] = field(default_factory=dict)  # each one's instance, since then
+    last_whole: Answers = NO_ANSWERS  # of its last reading in good health
+    mig_uuids: Mapping[str, int] = {}  # each one's instance, since then
 
     @classmethod
     def empty(
@@ -129,8 +127,7 @@ class CardHistory:
         answers = has_core_answer(reading.answers)
         whole = state is State.OK or not self.last_whole
         seen = {uuid: part.id for part in reading.instances for uuid in part.uuids}
-        return replace(
-            self.after_vitals(vitals, now, wall, state),
+        return self.after_vitals(vitals, now, wall, state)._replace(
             core=core,
             facts=self.facts.after(reading.answers, vitals, wall) if answers else self.facts,
             last_success=wall if answers else self.last_success,
@@ -148,8 +145,7 @@ class CardHistory:
         trend, throttling = history.trend.after(vitals, now), self.throttling.after(vitals, now)
         # The check `slowdown` warns of this time, so `slow` must not, now or when it is over.
         is_told = trend.slowed.seconds >= SLOWDOWN_SECONDS
-        return replace(
-            history,
+        return history._replace(
             signs=signs,
             trend=trend,
             throttling=throttling,
@@ -166,7 +162,7 @@ class CardHistory:
         signs = self.signs
         compared = vitals.energy is not None and vitals.energy == signs.energy
         unbroken = self.unbroken and compared and signs.closed_at is None
-        return replace(self, xids=self.xids.after_vitals(vitals, now, unbroken=unbroken))
+        return self._replace(xids=self.xids.after_vitals(vitals, now, unbroken=unbroken))
 
     def _after_reset(self, v: Vitals, now: float, wall: float, earliest: float) -> "CardHistory":
         """A sick GPU goes on logging until it is reset, at some time while our handle is closed."""
@@ -174,7 +170,7 @@ class CardHistory:
         xids = self.xids.after_repair(Happening.RESET, earliest)
         xids = xids.doubting_until(latest, advised=self.signs.advised)
         history = self._repaired(JournalEntry(Happening.RESET, wall), xids)
-        return replace(history, trend=Trend(), window=PaceWindow(), unbroken=False)
+        return history._replace(trend=Trend(), window=PaceWindow(), unbroken=False)
 
     def after_clear(
         self,
@@ -190,11 +186,11 @@ class CardHistory:
         if blamed or vitals.pcie_width or vitals.links:
             best = BestLinks(accepted=blamed or best.accepted).after(vitals)
         history = self._repaired(entry, self.xids.after_repair(Happening.CLEAR, at))
-        return replace(history, trend=self.trend.without_growth(), best=best)
+        return history._replace(trend=self.trend.without_growth(), best=best)
 
     def _repaired(self, entry: JournalEntry, xids: XidHistory) -> "CardHistory":
         ended = set(standing_xids(self.xids)) - set(standing_xids(xids))
-        return replace(self, xids=xids, faults=self.faults.after_repair(entry, ended))
+        return self._replace(xids=xids, faults=self.faults.after_repair(entry, ended))
 
     def after_reboot(self, wall: float) -> "CardHistory":
         """The monotonic clock has begun again, so its earlier times mean nothing."""
@@ -206,17 +202,17 @@ class CardHistory:
         )
         is_new = ResetSigns(driver_version=self.signs.driver_version, rebooted=True)
         xids = replace(history.xids, standing=standing, doubtful=doubtful)
-        return replace(history, xids=xids, signs=is_new)
+        return history._replace(xids=xids, signs=is_new)
 
     def with_signs(self, **changes: Any) -> "CardHistory":
-        return replace(self, signs=self.signs._replace(**changes))
+        return self._replace(signs=self.signs._replace(**changes))
 
     def at(self, now: float) -> "CardHistory":
         """Return it without what has lapsed by now, or itself if nothing has."""
         xids, recent = self.xids.at(now), self.clock_events.recent.at(now)
         if xids is self.xids and recent is self.clock_events.recent:
             return self
-        return replace(self, xids=xids, clock_events=replace(self.clock_events, recent=recent))
+        return self._replace(xids=xids, clock_events=self.clock_events._replace(recent=recent))
 
     def saved(self) -> SavedHistory:
         xids, doubtful = tuple(self.xids.standing.values()), tuple(self.xids.doubtful.values())
@@ -244,8 +240,7 @@ class CardHistory:
             times = (held.at or 0.0 for held in (*saved.xids, *saved.doubtful_xids))
             signs = signs._replace(closed_at=max([signs.energy_at, *times]))
         standing = {**saved.faults.standing, **self.faults.standing}
-        return replace(
-            self,
+        return self._replace(
             core=replace(self.core, worked=self.core.worked | saved.worked, modes=saved.modes),
             xids=xids,
             best=self.best.joined(saved.best),

@@ -152,7 +152,7 @@ def _whole_gpu_fault(reading: Reading) -> Status | None:
         state = _FROM_LOOKUP.get(reading.lookup.code, State.LOST)
         return Status(state, f"opening it gives {reading.lookup}")
     for answer in reading.answers.values():
-        if isinstance(answer, Failure) and answer.code in _FROM_ANY_CALL:
+        if type(answer) is Failure and answer.code in _FROM_ANY_CALL:
             return Status(_FROM_ANY_CALL[answer.code], f"calls give {answer}")
     core = [reading.answers.get(row.source, PENDING) for row in _CORE.values()]
     for answer in core:

@@ -1,7 +1,6 @@
 """What the counters' series are about: whole GPUs and MIG instances."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from enum import Flag, auto
 from typing import NamedTuple
 
@@ -64,7 +63,7 @@ class Entity(NamedTuple):
 
     def answer(self, field: Field) -> Answer:
         """An instance repeats its GPU's answer wherever it has none of its own."""
-        if not self.gpu.answers:
+        if not (answers := self.gpu.answers):
             return _WITHOUT_A_READING.get(self.gpu.status.state, ERROR)
         if self.instance and not isinstance(field.source, Own):
             if field.source is _UUID and self._uuid:
@@ -73,7 +72,7 @@ class Entity(NamedTuple):
                 return self.instance.answers.get(field.source, PENDING)
             if isinstance(field.source, Gpm):
                 return UNSUPPORTED
-        return self.gpu.answers.get(field.source, PENDING)
+        return answers.get(field.source, PENDING)
 
     def holders(self, holdings: Holdings) -> Sequence[Holding]:
         """Those of its slot, less the allocations that name another compute instance there."""
@@ -88,7 +87,7 @@ class Entity(NamedTuple):
         return [each._replace(allocations=(*filter(is_here, each.allocations),)) for each in held]
 
     def as_last_seen(self) -> "Entity":
-        return Entity(replace(self.gpu, reading=Reading(self.gpu.last_whole, 0.0, 0.0)))
+        return Entity(self.gpu._replace(reading=Reading(self.gpu.last_whole, 0.0, 0.0)))
 
     def suffered(self, xid: Xid) -> bool:
         """An Xid that names no instance is the whole GPU's, and so every instance's too."""

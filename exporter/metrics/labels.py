@@ -1,6 +1,7 @@
 """The labels that say what a series is about, as dcgm-exporter spells them."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from exporter.fields.devices import DeviceSelection
 from exporter.fields.estimates import Estimates
@@ -25,7 +26,8 @@ class Labeller:
     def gpu(
         self, identity: Identity, instance: MigInstance | None = None, compute: int | None = None
     ) -> Labels:
-        labels = self._identity(identity, "uuid" if self.old_names else "UUID", "modelName")
+        uuid_label = "uuid" if self.old_names else "UUID"
+        labels = _named(identity, uuid_label, "modelName", dashed=self.dashed_model)
         if instance:
             labels += (("GPU_I_PROFILE", instance.profile), ("GPU_I_ID", str(instance.id)))
         if compute is not None:
@@ -33,19 +35,21 @@ class Labeller:
         return labels + self.host
 
     def link(self, identity: Identity, link: int) -> Labels:
-        named = self._identity(identity, "gpu_uuid", "model_name")
+        named = _named(identity, "gpu_uuid", "model_name", dashed=self.dashed_model)
         return (("nvlink", str(link + 1)), *named, *self.host)
 
-    def _identity(self, identity: Identity, uuid_label: str, model_label: str) -> Labels:
-        model = identity.model or ""
-        number = "" if identity.number is None else str(identity.number)
-        return (
-            ("gpu", number),
-            (uuid_label, identity.uuid or ""),
-            ("pci_bus_id", identity.bus_id or ""),
-            ("device", number and f"nvidia{number}"),
-            (model_label, "-".join(model.split()) if self.dashed_model else model),
-        )
+
+@lru_cache(maxsize=256)  # The same objects on every page are quick to compare and to encode.
+def _named(identity: Identity, uuid_label: str, model_label: str, *, dashed: bool) -> Labels:
+    model = identity.model or ""
+    number = "" if identity.number is None else str(identity.number)
+    return (
+        ("gpu", number),
+        (uuid_label, identity.uuid or ""),
+        ("pci_bus_id", identity.bus_id or ""),
+        ("device", number and f"nvidia{number}"),
+        (model_label, "-".join(model.split()) if dashed else model),
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -95,7 +95,7 @@ def _from(origin: str | Source) -> Any:
     return field(default=None, metadata={"origin": origin})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # Nothing changes one, but a frozen one takes ten times as long to make.
 class Vitals:
     """The values for the checks and for `report`, which are read whatever the counters file lists.
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from exporter.model.gpus import DriverFault, Identity, Status
 from exporter.model.parts import PartsReading
 from exporter.model.readings import NO_VITALS, MigInstance, Reading, Vitals
-from exporter.model.sources import Answers
+from exporter.model.sources import NO_ANSWERS, Answers
 from exporter.model.verdicts import JournalEntry, Level, Verdict
 from exporter.model.workloads import Jobs, Offered, WorkloadReport
 
@@ -55,35 +55,32 @@ class ChartPoint(NamedTuple):
     temperature: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class GpuSnapshot:
+class GpuSnapshot(NamedTuple):
     """One GPU: its state and verdicts, its latest reading, and what has happened to it."""
 
     identity: Identity
     status: Status
     past: EventCounts
     health: Mapping[str, Verdict]  # by check; those that cannot be judged are left out
-    first_said: Mapping[str, Verdict] = field(default_factory=dict)  # those that have an action
+    first_said: Mapping[str, Verdict] = {}  # those that have an action
     state_since: float | None = None  # Unix time at which its state was noticed
     waiting: tuple[str, ...] = ()  # the checks that will soon be able to decide
-    has_xid_in_doubt: bool = (
-        False  # a critical one, which only warns since a reset may have followed
-    )
-    check_errors: Mapping[str, int] = field(default_factory=dict)  # how often each has raised
+    has_xid_in_doubt: bool = False  # a critical one, which only warns: a reset may have followed
+    check_errors: Mapping[str, int] = {}  # how often each has raised
     watching_xids: bool = False
     slow: bool = False  # its calls return, but a reading takes longer than one call may
 
     reading: Reading | None = None  # the latest; None once it is withdrawn
     vitals: Vitals = NO_VITALS
-    throttled: Mapping[str, float] = field(default_factory=dict)  # seconds so far, by cause
+    throttled: Mapping[str, float] = {}  # seconds so far, by cause
     max_age: float = math.inf  # of each of its values
     expires: float = math.inf  # none is too old before this time, on the monotonic clock
 
     # These outlast it.
-    last_whole: Answers = field(default_factory=dict)  # for labels, never for values
-    mig_uuids: Mapping[str, int] = field(default_factory=dict)  # each one's instance, as last seen
+    last_whole: Answers = NO_ANSWERS  # for labels, never for values
+    mig_uuids: Mapping[str, int] = {}  # each one's instance, as last seen
     chart: tuple[ChartPoint, ...] = ()
-    texts: Mapping[str, str] = field(default_factory=dict)  # its serial number and versions
+    texts: Mapping[str, str] = {}  # its serial number and versions
     journal: tuple[JournalEntry, ...] = ()  # the latest last
     last_success: float | None = None  # Unix time
     readings: int = 0  # how many it has delivered
@@ -91,7 +88,7 @@ class GpuSnapshot:
 
     @property
     def answers(self) -> Answers:
-        return self.reading.answers if self.reading else {}
+        return self.reading.answers if self.reading else NO_ANSWERS
 
     @property
     def broken_checks(self) -> list[str]:
@@ -111,8 +108,7 @@ class GpuSnapshot:
         """Return it without the values that are too old by now, and without its passes."""
         if not self.reading or now < self.expires:
             return self
-        return replace(
-            self,
+        return self._replace(
             reading=self.reading.without_older(now - self.max_age),
             vitals=NO_VITALS,
             throttled={},

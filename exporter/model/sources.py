@@ -211,6 +211,7 @@ NO_BINDING = Failure(Code.FUNCTION_NOT_FOUND.value)
 # A Failure, or what NVML gave in plain Python: a number, text, a list, or a dict for a struct.
 Answer: TypeAlias = Any
 Answers: TypeAlias = Mapping[Source, Answer]
+NO_ANSWERS: Answers = {}
 
 
 def is_unprofiled(answer: Answer) -> bool:

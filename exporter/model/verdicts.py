@@ -24,6 +24,9 @@ class Action(StrEnum):
     CONTACT_SUPPORT = "contact_support"
 
 
+_ACTIONS = tuple(Action)
+
+
 class Verdict(NamedTuple):
     """What one check says of one GPU, and what to do about it."""
 
@@ -34,7 +37,7 @@ class Verdict(NamedTuple):
 
     @property
     def gravity(self) -> tuple[Level, int]:
-        return self.level, list(Action).index(self.action)
+        return self.level, _ACTIONS.index(self.action)
 
 
 PASS = Verdict(Level.PASS)
