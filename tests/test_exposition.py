@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from exporter.metrics.exposition import counter, encode, gauge
+from exporter.metrics.exposition import counter, encode, gauge, written
 from tests.scrape import Scrape
 from tests.test_counters_file import SEEDED
 
@@ -17,7 +17,7 @@ NUMBERS = st.integers(-(2**63), 2**64) | st.floats(allow_nan=False, allow_infini
 def test_any_labels_and_values_are_read_back_and_the_first_of_two_alike_stays(series):
     family, expected = gauge("m", "help"), {}
     for a, b, value in series:
-        family.add((("a", a),), value, b=b)
+        family.add(written((("a", a),)), value, b=b)
         expected.setdefault((a, b), value)
     found = Scrape(encode([family]).decode()).select("m")
     assert {(labels.get("a", ""), labels.get("b", "")): v for labels, v in found} == expected

@@ -17,6 +17,7 @@ from exporter.config.live import log_skipped_rows
 from exporter.fields.compat import Compat
 from exporter.fields.devices import DeviceSelection
 from exporter.kube.node import OwnNode
+from exporter.metrics.exposition import written
 from exporter.metrics.labels import Labeller, SeriesOptions
 from exporter.metrics.owner_labels import OwnerLabeller
 from exporter.util import libc
@@ -89,11 +90,12 @@ def _log_warnings(settings: ServeSettings, others: supplements.Supplements) -> N
 
 
 def series_options(flags: ServeFlags) -> SeriesOptions:
-    host = node.host_name()
+    host = None if flags.no_hostname else node.host_name()
     names = ("Hostname", "hostname") if flags.hostname_label == "both" else (flags.hostname_label,)
     return SeriesOptions(
         labels=Labeller(
-            host=() if flags.no_hostname else tuple((name, host) for name in names),
+            host=written(tuple((name, host or "") for name in names)),
+            host_name=host,
             old_names=flags.use_old_namespace,
             dashed_model=flags.replace_blanks_in_model_name,
         ),

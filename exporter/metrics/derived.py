@@ -9,13 +9,13 @@ from exporter.fields.catalog import FIELDS, derived
 from exporter.fields.field import Field
 from exporter.health import dcgm
 from exporter.metrics.entities import Entity
-from exporter.metrics.exposition import Labels
+from exporter.metrics.exposition import Pairs
 from exporter.metrics.labels import SeriesOptions
 from exporter.model.gpus import State
 from exporter.model.snapshot import Xid
 from exporter.model.sources import PENDING, STALE, Answer, Failure, Own
 
-LabelledValues: TypeAlias = list[tuple[Labels, float]]
+LabelledValues: TypeAlias = list[tuple[Pairs, float]]
 Rule: TypeAlias = Callable[[Entity, Answer, SeriesOptions], LabelledValues | Failure]
 
 _P2P_UNKNOWN = 6

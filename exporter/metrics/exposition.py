@@ -7,26 +7,38 @@ integers as rounded floats, and dashboards made for dcgm-exporter can take neith
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NewType, TypeAlias
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-Labels: TypeAlias = tuple[tuple[str, str], ...]  # plain names and values, in the order served
+Pairs: TypeAlias = tuple[tuple[str, str], ...]  # plain names and values, in the order served
+Label = NewType("Label", str)  # as it is served; only `written` makes one
+Labels: TypeAlias = tuple[Label, ...]
 
 
-@dataclass
+# Most labels are on the next page too. Those of ended pods stay until they are pushed out, so a
+# larger cache would cost a megabyte for each thousand.
+@lru_cache(maxsize=2048)
+def written(pairs: Pairs) -> Labels:
+    # To Prometheus an empty value is no label, so it must not make two series look different.
+    return tuple(Label(f'{name}="{_escape_value(value)}"') for name, value in pairs if value)
+
+
+@dataclass(slots=True)
 class Family:
-    """Owns the series of one metric. Nothing in it is escaped."""
+    """Owns the series of one metric."""
 
     name: str
     kind: str
     help: str
-    series: list[tuple[Labels, float]] = field(default_factory=list)
+    series: dict[str, float] = field(default_factory=dict)  # by its labels, as they are served
 
     def add(self, labels: Labels, value: float | None, **more: str) -> "Family":
-        """None adds no series, since what is not known is absent."""
+        """None adds no series, since what is not known is absent. Of two alike, the first stays."""
         if value is not None:
-            self.series.append(((*labels, *more.items()) if more else labels, value))
+            if more:
+                labels += written(tuple(more.items()))
+            self.series.setdefault(",".join(labels), value)
         return self
 
 
@@ -39,28 +51,16 @@ def counter(name: str, help_text: str) -> Family:
 
 
 def encode(families: Iterable[Family]) -> bytes:
-    """Of two series with the same labels, the first stays."""
-    lines = []
-    for family in (family for family in families if family.series):
-        name = family.name
-        lines.append(f"# HELP {name} {_escape_help(family.help)}\n")
-        lines.append(f"# TYPE {name} {family.kind}\n")
-        seen = set()
-        for labels, value in family.series:
-            if (text := _encode_labels(labels)) not in seen:
-                seen.add(text)
-                number = repr(value).removesuffix(".0") if isinstance(value, float) else int(value)
-                lines.append(f"{name}{text} {number}\n")
+    return b"".join([_encode(family) for family in families if family.series])
+
+
+def _encode(family: Family) -> bytes:
+    name = family.name
+    lines = [f"# HELP {name} {_escape_help(family.help)}\n# TYPE {name} {family.kind}\n"]
+    for labels, value in family.series.items():
+        number = repr(value).removesuffix(".0") if isinstance(value, float) else int(value)
+        lines.append(f"{name}{{{labels}}} {number}\n" if labels else f"{name} {number}\n")
     return "".join(lines).encode(errors="replace")
-
-
-# Most sets of labels are shared by many series, and by the next page. Those of ended pods stay
-# until they are pushed out, so a larger cache would cost a megabyte for each thousand.
-@lru_cache(maxsize=2048)
-def _encode_labels(labels: Labels) -> str:
-    # To Prometheus an empty value is no label, so it must not make two series look different.
-    pairs = [f'{name}="{_escape_value(value)}"' for name, value in labels if value]
-    return f"{{{','.join(pairs)}}}" if pairs else ""
 
 
 def _escape_help(text: str) -> str:

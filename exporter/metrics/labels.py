@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from exporter.fields.devices import DeviceSelection
 from exporter.fields.estimates import Estimates
-from exporter.metrics.exposition import Labels
+from exporter.metrics.exposition import Labels, written
 from exporter.metrics.owner_labels import OwnerLabeller
 from exporter.model.gpus import Identity
 from exporter.model.readings import MigInstance
@@ -16,12 +16,9 @@ class Labeller:
     """Names GPUs, MIG instances and links as the flags say."""
 
     host: Labels
+    host_name: str | None
     old_names: bool  # those of dcgm-exporter 1
     dashed_model: bool
-
-    @property
-    def host_name(self) -> str | None:
-        return next((name for _, name in self.host), None)
 
     def gpu(
         self, identity: Identity, instance: MigInstance | None = None, compute: int | None = None
@@ -29,27 +26,28 @@ class Labeller:
         uuid_label = "uuid" if self.old_names else "UUID"
         labels = _named(identity, uuid_label, "modelName", dashed=self.dashed_model)
         if instance:
-            labels += (("GPU_I_PROFILE", instance.profile), ("GPU_I_ID", str(instance.id)))
+            labels += written((("GPU_I_PROFILE", instance.profile), ("GPU_I_ID", str(instance.id))))
         if compute is not None:
-            labels += (("GPU_CI_ID", str(compute)),)
+            labels += written((("GPU_CI_ID", str(compute)),))
         return labels + self.host
 
     def link(self, identity: Identity, link: int) -> Labels:
         named = _named(identity, "gpu_uuid", "model_name", dashed=self.dashed_model)
-        return (("nvlink", str(link + 1)), *named, *self.host)
+        return written((("nvlink", str(link + 1)),)) + named + self.host
 
 
-@lru_cache(maxsize=256)  # The same objects on every page are quick to compare and to encode.
+@lru_cache(maxsize=256)
 def _named(identity: Identity, uuid_label: str, model_label: str, *, dashed: bool) -> Labels:
     model = identity.model or ""
     number = "" if identity.number is None else str(identity.number)
-    return (
+    pairs = (
         ("gpu", number),
         (uuid_label, identity.uuid or ""),
         ("pci_bus_id", identity.bus_id or ""),
         ("device", number and f"nvidia{number}"),
         (model_label, "-".join(model.split()) if dashed else model),
     )
+    return written(pairs)
 
 
 @dataclass(frozen=True, slots=True)

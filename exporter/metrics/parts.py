@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from exporter.fields.field import MetricType, Value
 from exporter.fields.plan import CounterRow, Plan
-from exporter.metrics.exposition import Family, Labels, gauge
+from exporter.metrics.exposition import Family, Labels, gauge, written
 from exporter.model.parts import Part, PartsReading
 from exporter.model.snapshot import Snapshot
 from exporter.model.sources import CPU_PARTS, PENDING, SWITCH_PARTS, Answers, Failure, PartKind
@@ -21,7 +21,8 @@ class _Naming(NamedTuple):
 
     def labels(self, part: Part) -> Labels:
         whole = (self.label, f"{self.prefix}{part.number}")
-        return (whole,) if part.within is None else ((self.inner_label, str(part.within)), whole)
+        inner = () if part.within is None else ((self.inner_label, str(part.within)),)
+        return written((*inner, whole))
 
 
 _SWITCHES = _Naming(SWITCH_PARTS, "nvswitch", "nvlink", prefix="nvswitch")
@@ -83,7 +84,7 @@ class _PartFamilies:
                 self._lack(whole, row, value)  # once, however many links lack it
 
         texts = sorted((r.name, str(v)) for r, v in values.items() if r.kind is MetricType.LABEL)
-        labels = (*self._naming.labels(part), *self._host, *texts)
+        labels = self._naming.labels(part) + self._host + written(tuple(texts))
         for row, value in values.items():
             if row.kind is not MetricType.LABEL and not isinstance(value, str):
                 self._families[row].add(labels, value)

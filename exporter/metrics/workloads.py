@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from exporter.metrics.exposition import Family, Labels, counter, gauge
+from exporter.metrics.exposition import Family, Labels, counter, gauge, written
 from exporter.metrics.labels import Labeller
 from exporter.model.snapshot import Snapshot
 from exporter.model.workloads import MAX_WORKLOADS, Account, Holding, Slot, Workload, total
@@ -26,7 +26,7 @@ def families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
 
     def labels(slot: Slot, workload: Workload) -> Labels:
         device = labeller.gpu(identities[slot.gpu], report.instances.get((slot, workload)))
-        return device + tuple(zip(Workload._fields, workload, strict=True))
+        return device + written(tuple(zip(Workload._fields, workload, strict=True)))
 
     info = gauge("nvml_workload_info", "1 for each holder or user of a GPU or MIG instance.")
     memory = gauge("nvml_workload_memory_used_bytes", "GPU memory of the workload's own processes.")

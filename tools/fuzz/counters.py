@@ -42,7 +42,7 @@ _GPU = GpuSnapshot(
     watching_xids=True,
     reading=Reading(dict(_answers()), 0, 0),
 )
-_LABELS = Labeller(host=(), old_names=False, dashed_model=False)
+_LABELS = Labeller(host=(), host_name=None, old_names=False, dashed_model=False)
 OPTIONS = SeriesOptions(_LABELS, OwnerLabeller(), DeviceSelection(), Estimates(), 300, 300)
 
 
