@@ -20,7 +20,7 @@ BROKEN_STEP = """
 import os
 from exporter.collect.collector import Collector
 step = Collector.step
-Collector.step = lambda *args: 1 / 0 if os.path.exists("broken") else step(*args)
+Collector.step = lambda *a, **k: 1 / 0 if os.path.exists("broken") else step(*a, **k)
 """
 BROKEN_TREND = """
 from exporter.health.trend import Trend

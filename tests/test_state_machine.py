@@ -193,7 +193,7 @@ class Node:
         self.say(worker, Reading(WELL, self.now, 0.0))
 
     def step(self):
-        self.deadline = self.collector.step(self.now)
+        self.deadline = self.collector.step(self.now, has_news=bool(self._inbox))
         assert self.deadline > self.now
 
     def until(self, condition):
@@ -260,6 +260,17 @@ def test_a_healthy_node_is_stepped_no_more_often_than_the_host_is_polled():
     node = Node(gpus=8)
     node.until(lambda: node.now > 1001)
     assert node.deadline - node.now == pytest.approx(TIMING.poll)
+
+
+def test_a_step_at_which_only_readings_are_due_asks_for_them_and_puts_off_no_limit():
+    node = Node(gpus=2)
+    node.now += 1  # From here on, its looks do not fall on the beat of the readings.
+    node.answer(node.workers[0])
+    node.until(lambda: node.deadline == 1000 + TIMING.interval)
+    before = node.collector.snapshot
+    node.until(lambda: all(worker.busy for worker in node.workers))
+    assert (node.now, node.collector.snapshot is before) == (1000 + TIMING.interval, True)
+    assert node.until(lambda: node.states == ["hung", "hung"]) == pytest.approx(TIMING.read_timeout)
 
 
 def test_a_mode_that_changes_between_two_calls_of_a_reading_degrades_nothing():

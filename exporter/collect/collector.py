@@ -5,7 +5,8 @@ acts, makes the snapshot, and says when it must run again.
 
 It runs at that deadline and after each message. A stuck call sends no event, so the deadline is
 never more than `Timing.poll` away. A step that comes late shows that the exporter was
-paused, and that time is left out of every limit.
+paused, and that time is left out of every limit. A step with no news, at which nothing is due but
+readings, only asks for them: their answers bring the next one.
 """
 
 import logging
@@ -78,7 +79,7 @@ class Collector:
             self._inventory, self._driver, self._stalls, self._workers, self._timing
         )
         self._message_guard = Guard("Taking in a reading")
-        self._stepped_at, self._due_at = now, math.inf
+        self._stepped_at, self._due_at, self._judge_at = now, math.inf, now
         self._epoch = now  # all GPUs are read on one beat from here, and so change the page once
         self._bus_scanned = self._releasing = False
         self._trims, self._trimming = settings.trim, ""
@@ -122,16 +123,23 @@ class Collector:
     def note_kernel_log_stuck(self) -> None:
         self._router.note_log(self._router.log._replace(up=False))
 
-    def step(self, now: float) -> float:
+    def step(self, now: float, *, has_news: bool) -> float:
         """Return the time of the next step, should nothing happen before."""
         self._notice_pause(now)
-        for worker, message in self._pool.messages():
-            with self._message_guard:  # a mistake about one GPU must not cost the others
-                self._take(worker, message, now)
-        self._judge(now)
-        self._act(now)
-        self.snapshot = self._make_snapshot(now)
-        self._due_at = self._next_deadline(now)
+        if has_news or now >= self._judge_at:
+            self._judge_at = now  # in case this step raises
+            for worker, message in self._pool.messages():
+                with self._message_guard:  # a mistake about one GPU must not cost the others
+                    self._take(worker, message, now)
+            self._judge(now)
+            self._act(now)
+            self.snapshot = self._make_snapshot(now)
+            self._judge_at = self._next_deadline(now)
+        elif not self._releasing:
+            self._request_readings(now)
+            self._judge_at = min(self._judge_at, self._next_deadline(now))
+        readings_due = (gpu.read_at for gpu in self._inventory.gpus if gpu.read_at > now)
+        self._due_at = min([self._judge_at, *readings_due])
         return self._due_at
 
     def _notice_pause(self, now: float) -> None:
@@ -147,6 +155,7 @@ class Collector:
             self._stalls.note_pause(now - seconds, now)
             self._driver.note_pause(seconds)
             self._inventory.tell_all(Paused(seconds), now)
+            self._judge_at = now
 
     def _recount(self) -> None:
         self._inventory.doubt_count()

@@ -129,6 +129,7 @@ class Gpu:
         self.tried = False  # the first attempt to read it has ended
         self.singled_out = False  # its hang or crash is known to be its own
         self.crashed_at = -math.inf
+        self.read_at = 0.0  # when its next reading is due
         # As a witness: when its latest call returned, and when its latest whole reading began.
         self.answered_at = self.read_from = -math.inf
 
@@ -139,7 +140,7 @@ class Gpu:
         self._named_as_failed, self._unbound_at = False, -math.inf
         self._judge = Judge()
 
-        self._start_at = self._read_at = self._asked_at = 0.0
+        self._start_at = self._asked_at = 0.0
         self._answering_since = math.inf
         self._query: Query | None = None  # the last that its worker was sent
         self._rates_pending = False
@@ -314,7 +315,7 @@ class Gpu:
         self.phase = Phase.STARTING
         self._starts += 1
         self._query, self._rates_pending, self._answering_since = None, False, math.inf
-        self._read_at, self._renew_at = 0.0, math.inf
+        self.read_at, self._renew_at = 0.0, math.inf
         return WatchGpu(self.position, self.bus_id, trim)
 
     def request(
@@ -325,16 +326,16 @@ class Gpu:
         One is also due if it has not been asked since `wanted_since`.
         """
         is_new = query is not self._query
-        is_due = is_new or now >= self._read_at or self._asked_at < wanted_since
+        is_due = is_new or now >= self.read_at or self._asked_at < wanted_since
         if self.phase is not Phase.IDLE or not is_due:
             return None
         self.phase = Phase.READING
-        self._query, self._asked_at, self._read_at = query, now, next_round
+        self._query, self._asked_at, self.read_at = query, now, next_round
         return Read(self._without_itself(query) if is_new else None, self.history.core.reprobe)
 
     def deadlines(self) -> tuple[float, ...]:
-        """Return the times at which it has something to do. Some may have passed."""
-        return self._expires, self._renew_at, self._read_at, self._start_at
+        """Return the times at which it has more to do than be read. Some may have passed."""
+        return self._expires, self._renew_at, self._start_at
 
     def snapshot(self) -> GpuSnapshot:
         history, judge = self.history, self._judge
@@ -408,7 +409,7 @@ class Gpu:
         in_doubt = core.retry or self.history.signs.doubted_at is not None
         has_one_count = self._vitals.links and not self.history.trend.watched.seconds
         if in_doubt or has_one_count or (self._rates_pending and not were_pending):
-            self._read_at = min(self._read_at, self._asked_at + self._timing.follow_up)
+            self.read_at = min(self.read_at, self._asked_at + self._timing.follow_up)
 
         if self.state not in OUT_OF_REACH and not reading.lookup:
             self._renewal.reset()
@@ -445,7 +446,7 @@ class Gpu:
         if isinstance(report, XidEvent):
             xids = xids.after_event(report, now, time.time())
             if report.code in xids.standing:  # the driver's advice may have changed with it
-                self._read_at = min(self._read_at, now + self._timing.follow_up)
+                self.read_at = min(self.read_at, now + self._timing.follow_up)
         elif report.old:
             when = None if report.uptime is None else time.time() - max(0, now - report.uptime)
             xids = xids.noting_old_line(report.line, when, report.text)
@@ -480,7 +481,7 @@ class Gpu:
             self._drop_reading()
         else:
             self._withdraw(status)
-        self._read_at = 0.0  # it is read again as soon as the call returns
+        self.read_at = 0.0  # it is read again as soon as the call returns
         self._asked_at, self._renew_at = now, math.inf
 
     def _stop(self) -> None:

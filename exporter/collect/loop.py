@@ -53,7 +53,7 @@ class CollectLoop:
         )
         self.snapshots = Latest(self._collector.snapshot)
         self.remembers = asyncio.Event()  # a snapshot has what was saved, or that is overdue
-        self._due = asyncio.Event()
+        self._due, self._has_news = asyncio.Event(), True
         self._timer: asyncio.TimerHandle | None = None
         self._releases: dict[str, bool] = {}  # by file and by command
 
@@ -80,7 +80,7 @@ class CollectLoop:
                 self._collector.remembering,
                 partial(self._take_release, "command"),
             )
-            self._state = StatePoll(path, keeper, remembering, self._due.set, by_command, period)
+            self._state = StatePoll(path, keeper, remembering, self._wake, by_command, period)
             self._sources["state"] = self._state.poll
         else:
             self.remembers.set()
@@ -92,7 +92,7 @@ class CollectLoop:
     def read(self, sources: Iterable[Source]) -> None:
         """Read these from now on, starting at once."""
         self._collector.read(sources)
-        self._due.set()
+        self._wake()
 
     def memory(self) -> NodeMemory:
         return self._collector.remembering.memory()
@@ -135,7 +135,8 @@ class CollectLoop:
             self._collector.note_kernel_log_stuck()
         if state := self._state:
             self._collector.recalling = not state.poll.has_looked.is_set()
-        deadline = self._collector.step(now)
+        has_news, self._has_news = self._has_news, False
+        deadline = self._collector.step(now, has_news=has_news)
         snapshot = self._collector.snapshot
         if "release_file" in answering:
             sources = snapshot.sources | {"release_file": answering["release_file"]}
@@ -145,11 +146,11 @@ class CollectLoop:
 
     def _take_bus(self, bus: tuple[PciGpu, ...] | None) -> None:
         if self._collector.note_bus(bus, time.monotonic()):
-            self._due.set()
+            self._wake()
 
     def _take_xids(self, found: LoggedXids) -> None:
         if self._collector.note_kernel_log(found):
-            self._due.set()
+            self._wake()
         if found.more:
             self._look_at_kernel_log()
 
@@ -157,7 +158,7 @@ class CollectLoop:
         self._releases[way] = asked
         if self._collector.note_release(time.monotonic(), asked=any(self._releases.values())):
             self._look_at_kernel_log()  # for the Xids that came before it
-            self._due.set()
+            self._wake()
 
     def _look_at_kernel_log(self) -> None:
         if poll := self._sources.get("kernel_log"):
@@ -166,6 +167,7 @@ class CollectLoop:
     def _note_message(self, message: Message) -> None:
         if isinstance(message, XidEvent):
             self._look_at_kernel_log()  # its line may say more
+        self._has_news = True
         more_to_come = isinstance(message, Reading) and any(w.busy for w in self._pool.workers)
         self._wake_by(time.monotonic() + (_GATHER_SECONDS if more_to_come else 0.0))
 
@@ -176,6 +178,10 @@ class CollectLoop:
         if self._timer:
             self._timer.cancel()
         self._timer = None
+
+    def _wake(self) -> None:
+        self._has_news = True
+        self._due.set()
 
     def _wake_by(self, deadline: float) -> None:
         if self._timer and self._timer.when() <= deadline:

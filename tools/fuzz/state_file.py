@@ -59,7 +59,7 @@ def check(data: bytes) -> None:
 def _start_from(memory: NodeMemory, boot_id: str | None) -> None:
     collector = Collector(_NoProcesses(), _SETTINGS, 0, in_container=False)
     collector.remembering.take(StateNews(boot_id, memory, {}, None, False, None), 0)
-    collector.step(0)
+    collector.step(0, has_news=True)
     served = encode(page.families(_PLAN, collector.snapshot, OPTIONS)).decode()
     series = [
         (sample.name, *sorted(sample.labels.items()))
