@@ -288,6 +288,17 @@ def test_a_driver_too_slow_to_keep_values_fresh_is_slow_and_not_hung(start, node
     assert not exporter.lines("ERROR")
 
 
+def test_a_fixed_value_outlasts_a_slow_reading_that_does_not_ask_for_it(start, node, counters):
+    limit = "DCGM_FI_DEV_SLOWDOWN_TEMP"
+    exporter = settled(start("--simulate", node, *QUICK, "-f", counters(TEMP, limit)))
+    node.suffer({"kind": "slow", "seconds": 0.25})
+    for is_stale in (True, False, True):
+        exporter.until(
+            lambda page, is_stale=is_stale: (TEMP in page.unavailable(0)) == is_stale,
+            always=lambda page: page.value(limit, gpu=0),
+        )
+
+
 def test_a_jobs_own_use_is_withheld_too_while_it_is_stale(start, node):
     used, job = "nvml_workload_memory_used_bytes", {"scheduler": "slurm", "workload": "7"}
     node.change_gpu(0, processes=[{"pid": 7, "memory_mib": 300, "owner": job}])

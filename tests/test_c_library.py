@@ -165,7 +165,7 @@ def test_mig_instances_are_read_through_nvidia_s_structs(start, c_library):
     ]
 
 
-def test_a_reading_makes_each_call_once_and_the_unsupported_ones_rarely(start, c_library):
+def test_a_reading_makes_each_call_once_and_unsupported_or_fixed_ones_rarely(start, c_library):
     c_library.build().set("calls")
     exporter = start("-c", 100, env=c_library.env(gpus=1))
     page = exporter.readings(5, always=lambda page: "error" not in page.unavailable(0).values())
@@ -185,6 +185,8 @@ def test_a_reading_makes_each_call_once_and_the_unsupported_ones_rarely(start, c
     }.items():
         assert each * (readings - 1) <= calls[function] <= each * readings, function
     assert calls["nvmlDeviceGetFanSpeed"] == calls["nvmlDeviceGetSerial"] == 1
+    assert calls["nvmlDeviceGetMaxPcieLinkWidth"] == 1
+    assert calls["nvmlDeviceGetTemperatureThreshold"] == 3  # one for each limit that is judged by
     assert calls["nvmlInitWithFlags"] == calls["nvmlShutdown"] == 2  # discovery, and the worker
     assert (calls["nvmlGpmSampleFree"], calls["nvmlEventSetFree"]) == (2, 1)
 

@@ -98,6 +98,19 @@ def test_an_error_is_not_remembered_as_unsupported(start, node):
     exporter.until(lambda page: page.value(ENERGY, gpu=0))
 
 
+def test_a_fixed_value_is_asked_for_until_it_answers_and_anew_after_trouble(start, node, counters):
+    width = "DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH"
+    node.suffer(answers(MaxPcieLinkWidth={"error": "UNKNOWN"}))
+    exporter = start("--simulate", node, "-f", counters(width))
+    assert exporter.settled().unavailable(0) == {width: "error"}
+    node.recover()
+    exporter.until(lambda page: page.value(width, gpu=0) == 16)
+    node.suffer(answers(MaxPcieLinkWidth=4, PowerUsage={"error": "UNKNOWN"}))
+    exporter.until(lambda page: page.states[0] == "degraded" and page.value(width, gpu=0) == 4)
+    node.recover()
+    exporter.until(lambda page: page.states[0] == "ok" and page.value(width, gpu=0) == 16)
+
+
 @pytest.mark.parametrize(
     ("code", "message"),
     [

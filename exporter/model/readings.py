@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from exporter.model.sources import STALE, Answer, Answers, Failure, FieldValue, Own, Source
+from exporter.model.sources import FIXED, STALE, Answer, Answers, Failure, FieldValue, Own, Source
 
 
 class MigInstance(NamedTuple):
@@ -20,7 +20,7 @@ class MigInstance(NamedTuple):
 
 AnswerKey: TypeAlias = tuple[int | None, Source]  # a MIG instance's id, or None for the whole GPU
 
-_NEVER_STALE = (Own.XID_WATCH, Own.MIG_SLOTS, Own.TRANSCRIPT)  # they measure nothing
+_NEVER_STALE = FIXED | {Own.XID_WATCH, Own.MIG_SLOTS, Own.TRANSCRIPT}  # they measure nothing
 
 
 class Partial(NamedTuple):

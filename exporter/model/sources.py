@@ -250,6 +250,17 @@ DETAILS = {
     "gsp_firmware": call("GspFirmwareVersion"),
 }
 
+# These belong to the card, its slot or the loaded driver, so a worker reads them only rarely.
+FIXED = frozenset((
+    DRIVER_VERSION,
+    call("MaxPcieLinkWidth"),
+    call("MaxPcieLinkGeneration"),
+    *(
+        call("TemperatureThreshold", f"TEMPERATURE_THRESHOLD_{limit}")
+        for limit in ("SHUTDOWN", "SLOWDOWN", "MEM_MAX", "GPU_MAX")
+    ),
+))  # fmt: skip
+
 # A change in either rightly changes what a GPU supports.
 MIG_MODE = call("MigMode")
 ECC_MODE = FieldValue("FI_DEV_ECC_CURRENT")

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from exporter.model.sources import (
+    FIXED,
     Answer,
     Answers,
     Call,
@@ -82,27 +83,30 @@ def _sorted_by_kind(sources: tuple[Source, ...]) -> _ByKind:
 
 
 class SupportCache:
-    """Remembers what a GPU does not support, so that it is asked for again only rarely."""
+    """Remembers what a GPU does not support, and what is fixed, to ask for them only rarely."""
 
     def __init__(self) -> None:
-        self._unsupported: dict[Source, Failure] = {}
+        self._known: dict[Source, Answer] = {}
         self._worked: set[Source] = set()  # if these stop, it may be a fault, so keep asking
         self._reprobe_at = 0.0
 
     def begin(self, *, reprobe: bool) -> None:
         """With `reprobe` the GPU is in trouble, which is no time to forget what used to work."""
         if reprobe or time.monotonic() >= self._reprobe_at:
-            self._unsupported.clear()
+            self._known.clear()
             self._reprobe_at = time.monotonic() + REPROBE_SECONDS
             if not reprobe:
                 self._worked.clear()
 
     def answer(self, sources: Iterable[Source], fetch: Fetch) -> dict[Source, Answer]:
-        answers: dict[Source, Answer] = {s: self._unsupported.get(s) for s in sources}
+        answers: dict[Source, Answer] = {s: self._known.get(s) for s in sources}
         fetched = fetch([source for source, known in answers.items() if known is None])
         for source in fetched.keys() - self._worked:
             if not isinstance(answer := fetched[source], Failure):
                 self._worked.add(source)
             elif answer.reason is Reason.NOT_SUPPORTED:
-                self._unsupported[source] = answer
+                self._known[source] = answer
+        for source in FIXED.intersection(fetched):
+            if not isinstance(fetched[source], Failure):
+                self._known[source] = fetched[source]
         return answers | fetched
