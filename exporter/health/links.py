@@ -7,6 +7,7 @@ been, and against the node's GPUs of the same build.
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from exporter.health.evidence import MOOT, UNPROVEN, WAITING, Evidence
 from exporter.health.trend import FABRIC_WAITING, REPLAY_SECONDS, BestLinks, links_up
@@ -46,8 +47,12 @@ _MASK = (
 
 def _is_on_a_board(e: Evidence) -> bool:
     """The modules of one board are wired alike. Add-in cards differ in their slots and bridges."""
-    model = e.build.model
-    return not _ADD_IN_CARD.search(model) and bool(e.vitals.fabric or _BOARD_MODULE.search(model))
+    return _is_module(e.build.model, has_fabric=bool(e.vitals.fabric))
+
+
+@lru_cache
+def _is_module(model: str, *, has_fabric: bool) -> bool:
+    return not _ADD_IN_CARD.search(model) and (has_fabric or bool(_BOARD_MODULE.search(model)))
 
 
 def _usual(e: Evidence, measure: Callable[[BestLinks], int]) -> int:

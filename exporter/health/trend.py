@@ -77,13 +77,15 @@ class Streak(NamedTuple):
     seconds: float = 0.0
 
     def after(self, now: float, *, shown: bool) -> "Streak":
+        if not shown:
+            return self if self.since is None else Streak()
         since = now if self.since is None else self.since
-        return Streak(since, now - since) if shown else Streak()
+        return Streak(since, now - since)
 
 
 def links_up(v: Vitals) -> frozenset[int]:
     states = (v.links or {}).items()
-    return frozenset(link for link, state in states if state and not isinstance(state, Failure))
+    return frozenset([link for link, state in states if state and type(state) is not Failure])
 
 
 class BestLinks(NamedTuple):

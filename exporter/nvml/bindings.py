@@ -18,10 +18,10 @@ def has(name: str) -> bool:
     return hasattr(pynvml, name) and hasattr(pynvml.nvmlLib, name)
 
 
-def call_directly(name: str, *args: Any) -> None:
-    """Call the library's function with arguments that are ready for C. It raises NVMLError."""
-    if code := getattr(pynvml.nvmlLib, name, missing)(*args):
-        raise pynvml.NVMLError(code)
+def call_directly(name: str, *args: Any) -> int:
+    """Call the library's function with arguments that are ready for C, and return its code."""
+    code: int = getattr(pynvml.nvmlLib, name, missing)(*args)
+    return code
 
 
 def __getattr__(name: str) -> Any:

@@ -1,11 +1,12 @@
 """Xids, as NVML events. One set per GPU, because a failed wait names no GPU."""
 
+from ctypes import byref
 from typing import Any
 
 import pynvml
 
 from exporter.model.readings import XidEvent
-from exporter.model.sources import PENDING, UNSUPPORTED, Answer, Code, Failure
+from exporter.model.sources import PENDING, UNSUPPORTED, Answer, Failure
 from exporter.nvml import bindings
 from exporter.nvml.calls import Handle, attempt
 
@@ -31,10 +32,10 @@ class XidWatch:
         """The Xids that have arrived. Never waits."""
         events = []
         for _ in range(_MOST_PER_POLL if self._set is not None else 0):
-            event = attempt(bindings.nvmlEventSetWait_v2, self._set, 0)
+            if (event := attempt(self._next)) is None:
+                break
             if isinstance(event, Failure):
-                if event.code != Code.TIMEOUT:  # it may go on failing, so the next reading retries
-                    self._stop(event)
+                self._stop(event)  # it may go on failing, so the next reading retries
                 break
             if event.eventType & pynvml.nvmlEventTypeXidCriticalError:
                 instance = None if event.gpuInstanceId == _NO_INSTANCE else event.gpuInstanceId
@@ -43,6 +44,14 @@ class XidWatch:
 
     def close(self) -> None:
         self._stop(PENDING)
+
+    def _next(self) -> Any:
+        """Return an event, a Failure, or None if there is none, for which the binding raises."""
+        event = pynvml.c_nvmlEventData_t()
+        code = bindings.call_directly("nvmlEventSetWait_v2", self._set, byref(event), 0)
+        if code == pynvml.NVML_ERROR_TIMEOUT:
+            return None
+        return Failure(code) if code else event
 
     def _register(self) -> Failure | None:
         xids = pynvml.nvmlEventTypeXidCriticalError

@@ -54,7 +54,7 @@ class Screen:
         for source in SCREENED.intersection(answers):
             answer = answers[source]
             could_be = self._could_have_used if source is ENERGY else self._could_draw
-            if isinstance(answer, int | float) and answer not in ALL_ONES and not could_be(answer):
+            if type(answer) in (int, float) and answer not in ALL_ONES and not could_be(answer):
                 answers = {**answers, source: IMPLAUSIBLE}
         return answers
 

@@ -1,10 +1,10 @@
 """Field values: many readings in one call, and rates from the cumulative ones."""
 
-import ctypes
 import re
 import struct
 import time
 from collections.abc import Iterable, Mapping
+from ctypes import byref
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -55,10 +55,15 @@ def read_values(handle: Handle, wanted: Iterable[FieldValue]) -> dict[FieldValue
     return samples
 
 
-def _ask(handle: Handle, batch: _Batch) -> list[Sample]:
-    entries = (pynvml.c_nvmlFieldValue_t * len(batch.sources)).from_buffer_copy(batch.questions)
-    bindings.call_directly("nvmlDeviceGetFieldValues", handle, len(entries), ctypes.byref(entries))
-    return samples_in(entries)
+def _ask(handle: Handle, batch: _Batch) -> list[Sample] | Failure:
+    entries = _array_of(len(batch.sources)).from_buffer_copy(batch.questions)
+    code = bindings.call_directly("nvmlDeviceGetFieldValues", handle, len(entries), byref(entries))
+    return Failure(code) if code else samples_in(entries)
+
+
+@cache
+def _array_of(length: int) -> Any:
+    return pynvml.c_nvmlFieldValue_t * length
 
 
 @lru_cache(maxsize=16)

@@ -208,5 +208,7 @@ class Progress(ctypes.Structure):
 
     def leave(self) -> None:
         self.call = b""
-        began, self.since = self.since, time.monotonic()
-        self.longest = max(self.longest, self.since - began)
+        now = time.monotonic()
+        took, self.since = now - self.since, now
+        if took > self.longest:
+            self.longest = took
