@@ -3,10 +3,12 @@
 import re
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tools import markdown
 from tools.benchmarks.servers import MeasuredServer
+
+_COLLECTIONS = 15
 
 
 def series(server: MeasuredServer) -> int:
@@ -22,13 +24,13 @@ def scrapes_a_second(server: MeasuredServer, seconds: int = 5) -> float:
     return float(rate[1])
 
 
-def cpu_ms_a_collection(server: MeasuredServer, interval: float, collections: int = 15) -> float:
-    """Return all the CPU time that the tree spends in one interval with one scrape."""
-    began, before = time.monotonic(), server.tree.cpu_seconds()
-    for collection in range(1, collections + 1):
+def cpu_ms_a_collection(*servers: MeasuredServer, interval: float) -> list[float]:
+    """Return all the CPU time that each server's tree spends in one interval with one scrape."""
+    began, before = time.monotonic(), [server.tree.cpu_seconds() for server in servers]
+    for scrapes, server in enumerate(servers * _COLLECTIONS, start=1):
         server.scrape()
-        time.sleep(max(0.0, began + collection * interval - time.monotonic()))
-    return 1000 * (server.tree.cpu_seconds() - before) / collections
+        time.sleep(max(0.0, began + scrapes * interval / len(servers) - time.monotonic()))
+    return [1000 * seconds / _COLLECTIONS for seconds in _spent(servers, before)]
 
 
 def millicores(*servers: MeasuredServer) -> list[float]:
@@ -36,8 +38,11 @@ def millicores(*servers: MeasuredServer) -> list[float]:
     time.sleep(65)
     began, before = time.monotonic(), [server.tree.cpu_seconds() for server in servers]
     time.sleep(120)
-    spent = (server.tree.cpu_seconds() - then for server, then in zip(servers, before, strict=True))
-    return [1000 * seconds / (time.monotonic() - began) for seconds in spent]
+    return [1000 * seconds / (time.monotonic() - began) for seconds in _spent(servers, before)]
+
+
+def _spent(servers: Sequence[MeasuredServer], before: Sequence[float]) -> list[float]:
+    return [server.tree.cpu_seconds() - then for server, then in zip(servers, before, strict=True)]
 
 
 def table(columns: Mapping[str, Mapping[str, str]]) -> str:

@@ -3,8 +3,8 @@
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,8 @@ from typing import NamedTuple
 from tools.benchmarks import measures
 from tools.benchmarks.servers import CLibraryNode, MeasuredServer, nginx
 
-GPUS, RUNS = 8, 5
+GPUS, RUNS, CPU_RUNS = 8, 5, 9
+OURS, PEER = "nvml-exporter", "nvitop-exporter"
 USUAL_INTERVAL, SHORT_INTERVAL, NEVER = 30.0, 1.0, 3600.0
 
 
@@ -33,9 +34,26 @@ class MeasuredExporter(NamedTuple):
             time.sleep(2)  # Rates need a second sample.
             yield server
 
+    def memory(self) -> str:
+        """It runs alone for this, since PSS divides each page among the processes that use it."""
+        with self.settled(SHORT_INTERVAL) as server:
+            for _ in range(3):
+                measures.cpu_ms_a_collection(server, interval=SHORT_INTERVAL)  # This warms it up.
+            return f"{server.tree.pss_mib():.0f}"
+
+
+class CpuCost(NamedTuple):
+    """What one collection and one scrape cost."""
+
+    ms: float
+    us_a_series: float
+
 
 def median_and_range(measure: Callable[[], float], form: str, runs: int = RUNS) -> str:
-    values = [measure() for _ in range(runs)]
+    return summary([measure() for _ in range(runs)], form)
+
+
+def summary(values: list[float], form: str) -> str:
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
@@ -51,31 +69,51 @@ def column(exporter: MeasuredExporter) -> dict[str, str]:
         found["Scrapes a second"] = median_and_range(
             partial(measures.scrapes_a_second, server), ",.0f", 3
         )
-    with exporter.settled(SHORT_INTERVAL) as server:
-        cpu = partial(measures.cpu_ms_a_collection, server, SHORT_INTERVAL)
-        found["CPU a collection with one scrape, ms"] = median_and_range(cpu, ".1f", 3)
-        found["Memory (PSS), MiB"] = f"{server.tree.pss_mib():.0f}"
+    found["Memory (PSS), MiB"] = exporter.memory()
     return found
+
+
+def cpu_costs(*exporters: MeasuredExporter) -> list[CpuCost]:
+    """They run at once, because the machine's speed drifts by more than they differ."""
+    with ExitStack() as stack:
+        servers = [stack.enter_context(each.settled(SHORT_INTERVAL)) for each in exporters]
+        measures.cpu_ms_a_collection(*servers, interval=SHORT_INTERVAL)  # This warms them up.
+        spent = measures.cpu_ms_a_collection(*servers, interval=SHORT_INTERVAL)
+        series = map(measures.series, servers)
+        return [CpuCost(ms, 1000 * ms / count) for ms, count in zip(spent, series, strict=True)]
+
+
+def cpu_cells(costs: Sequence[CpuCost]) -> dict[str, str]:
+    return {
+        "CPU a collection with one scrape, ms": summary([cost.ms for cost in costs], ".1f"),
+        "CPU a series, µs": summary([cost.us_a_series for cost in costs], ".1f"),
+    }
+
+
+def against_peer(runs: list[list[CpuCost]]) -> str:
+    return summary([ours.us_a_series / peers.us_a_series for ours, peers in runs], ".2f")
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         node = CLibraryNode.build(Path(directory, "node"), GPUS)
         nvml_exporter = MeasuredExporter(node.nvml_exporter, "DCGM_FI_DEV_GPU_TEMP{")
-        columns = {
-            "nvml-exporter": column(nvml_exporter),
-            "nvitop-exporter": column(MeasuredExporter(node.nvitop_exporter, "gpu_temperature_C{")),
-        }
+        peer = MeasuredExporter(node.nvitop_exporter, "gpu_temperature_C{")
+
+        def flagged(*flags: object) -> MeasuredExporter:
+            return nvml_exporter._replace(start=partial(node.nvml_exporter, flags=flags))
+
+        columns = {OURS: column(nvml_exporter), PEER: column(peer)}
         for flags in (["--trim-memory"], ["-k"], ["-k", "--trim-memory"]):
-            flagged = nvml_exporter._replace(start=partial(node.nvml_exporter, flags=flags))
-            with node.kubelet(pods=GPUS), flagged.settled(SHORT_INTERVAL) as server:
-                measures.cpu_ms_a_collection(server, SHORT_INTERVAL)  # This only warms it up.
-                title = f"Memory with `{' '.join(flags)}`, MiB"
-                columns["nvml-exporter"][title] = f"{server.tree.pss_mib():.0f}"
-        remembering = partial(node.nvml_exporter, flags=["--state-dir", Path(directory, "state")])
-        with nvml_exporter._replace(start=remembering).settled(SHORT_INTERVAL) as server:
-            cpu = partial(measures.cpu_ms_a_collection, server, SHORT_INTERVAL)
-            columns["nvml-exporter"]["CPU with `--state-dir`, ms"] = median_and_range(cpu, ".1f", 3)
+            with node.kubelet(pods=GPUS):
+                columns[OURS][f"Memory with `{' '.join(flags)}`, MiB"] = flagged(*flags).memory()
+        runs = [cpu_costs(nvml_exporter, peer) for _ in range(CPU_RUNS)]
+        for name, costs in zip((OURS, PEER), zip(*runs, strict=True), strict=True):
+            columns[name] |= cpu_cells(costs)
+        columns[OURS]["The same over the peer's, run by run"] = against_peer(runs)
+        remembering = flagged("--state-dir", Path(directory, "state"))
+        runs = [cpu_costs(remembering, peer) for _ in range(3)]
+        columns[OURS]["That with `--state-dir`"] = against_peer(runs)
         with nvml_exporter.settled(USUAL_INTERVAL) as server:
             page = server.scrape()
         with nginx(Path(directory), page) as server:
