@@ -1,7 +1,11 @@
 """Values, units and absences."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from exporter.model.sources import call
+from exporter.nvml import fetcher
 from tests.harness import Node
 
 TEMP, UTIL = "DCGM_FI_DEV_GPU_TEMP", "DCGM_FI_DEV_GPU_UTIL"
@@ -98,17 +102,40 @@ def test_an_error_is_not_remembered_as_unsupported(start, node):
     exporter.until(lambda page: page.value(ENERGY, gpu=0))
 
 
-def test_a_fixed_value_is_asked_for_until_it_answers_and_anew_after_trouble(start, node, counters):
+@pytest.mark.parametrize("nonsense", [{"error": "UNKNOWN"}, 0, 0xFFFFFFFF])
+def test_a_fixed_value_is_read_until_it_is_plausible_and_anew_after_trouble(
+    start, node, counters, nonsense
+):
     width = "DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH"
-    node.suffer(answers(MaxPcieLinkWidth={"error": "UNKNOWN"}))
+    node.suffer(answers(MaxPcieLinkWidth=nonsense))
     exporter = start("--simulate", node, "-f", counters(width))
-    assert exporter.settled().unavailable(0) == {width: "error"}
+    assert list(exporter.settled().unavailable(0)) == [width]
     node.recover()
     exporter.until(lambda page: page.value(width, gpu=0) == 16)
     node.suffer(answers(MaxPcieLinkWidth=4, PowerUsage={"error": "UNKNOWN"}))
     exporter.until(lambda page: page.states[0] == "degraded" and page.value(width, gpu=0) == 4)
     node.recover()
     exporter.until(lambda page: page.states[0] == "ok" and page.value(width, gpu=0) == 16)
+
+
+def test_a_temperature_limit_of_zero_is_not_kept_to_hide_overheating(start, node):
+    slowdown = "TemperatureThreshold(TEMPERATURE_THRESHOLD_SLOWDOWN)"
+    node.suffer(answers(**{slowdown: 0}))
+    exporter = start("--simulate", node)
+    exporter.settled()
+    node.suffer(answers(**{slowdown: 92, "Temperature(TEMPERATURE_GPU)": 93}))
+    exporter.until(lambda page: page.value("nvml_gpu_action", gpu=0, reason="overheating"))
+
+
+def test_a_fixed_value_is_read_again_after_a_minute(monkeypatch):
+    cache, width = fetcher.SupportCache(), call("MaxPcieLinkWidth")
+
+    def read(now, lanes):
+        monkeypatch.setattr(fetcher, "time", SimpleNamespace(monotonic=lambda: now))
+        cache.begin(reprobe=False)
+        return cache.answer([width], lambda asked: dict.fromkeys(asked, lanes))[width]
+
+    assert [read(1000, 8), read(1059, 16), read(1060, 16)] == [8, 8, 16]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ class MigInstance(NamedTuple):
 
 AnswerKey: TypeAlias = tuple[int | None, Source]  # a MIG instance's id, or None for the whole GPU
 
-_NEVER_STALE = FIXED | {Own.XID_WATCH, Own.MIG_SLOTS, Own.TRANSCRIPT}  # they measure nothing
+_NEVER_STALE = {*FIXED, Own.XID_WATCH, Own.MIG_SLOTS, Own.TRANSCRIPT}  # they measure nothing
 
 
 class Partial(NamedTuple):

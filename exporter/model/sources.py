@@ -250,16 +250,15 @@ DETAILS = {
     "gsp_firmware": call("GspFirmwareVersion"),
 }
 
-# These belong to the card, its slot or the loaded driver, so a worker reads them only rarely.
-FIXED = frozenset((
-    DRIVER_VERSION,
-    call("MaxPcieLinkWidth"),
-    call("MaxPcieLinkGeneration"),
-    *(
-        call("TemperatureThreshold", f"TEMPERATURE_THRESHOLD_{limit}")
+# These belong to the card or its slot, so an answer in its range is not asked for at each reading.
+FIXED: dict[Source, range] = {
+    call("MaxPcieLinkWidth"): range(1, 33),
+    call("MaxPcieLinkGeneration"): range(1, 11),
+    **{
+        call("TemperatureThreshold", f"TEMPERATURE_THRESHOLD_{limit}"): range(75, 201)
         for limit in ("SHUTDOWN", "SLOWDOWN", "MEM_MAX", "GPU_MAX")
-    ),
-))  # fmt: skip
+    },
+}
 
 # A change in either rightly changes what a GPU supports.
 MIG_MODE = call("MigMode")

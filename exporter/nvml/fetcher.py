@@ -24,6 +24,7 @@ from exporter.nvml.screen import SCREENED, Screen
 from exporter.nvml.values import Rates, read_values, wall_clock_lead
 
 REPROBE_SECONDS = 600.0
+_FIXED_SECONDS = 60.0
 
 Fetch = Callable[[Sequence[Source]], dict[Source, Answer]]
 
@@ -88,15 +89,19 @@ class SupportCache:
     def __init__(self) -> None:
         self._known: dict[Source, Answer] = {}
         self._worked: set[Source] = set()  # if these stop, it may be a fault, so keep asking
-        self._reprobe_at = 0.0
+        self._reprobe_at = self._reread_at = 0.0
 
     def begin(self, *, reprobe: bool) -> None:
         """With `reprobe` the GPU is in trouble, which is no time to forget what used to work."""
-        if reprobe or time.monotonic() >= self._reprobe_at:
+        now = time.monotonic()
+        if reprobe or now >= self._reprobe_at:
             self._known.clear()
-            self._reprobe_at = time.monotonic() + REPROBE_SECONDS
+            self._reprobe_at = now + REPROBE_SECONDS
             if not reprobe:
                 self._worked.clear()
+        if now >= self._reread_at:
+            self._known = {s: answer for s, answer in self._known.items() if s not in FIXED}
+            self._reread_at = now + _FIXED_SECONDS
 
     def answer(self, sources: Iterable[Source], fetch: Fetch) -> dict[Source, Answer]:
         answers: dict[Source, Answer] = {s: self._known.get(s) for s in sources}
@@ -106,7 +111,7 @@ class SupportCache:
                 self._worked.add(source)
             elif answer.reason is Reason.NOT_SUPPORTED:
                 self._known[source] = answer
-        for source in FIXED.intersection(fetched):
-            if not isinstance(fetched[source], Failure):
+        for source in FIXED.keys() & fetched.keys():
+            if fetched[source] in FIXED[source]:
                 self._known[source] = fetched[source]
         return answers | fetched

@@ -110,10 +110,10 @@ def main() -> None:
         runs = [cpu_costs(nvml_exporter, peer) for _ in range(CPU_RUNS)]
         for name, costs in zip((OURS, PEER), zip(*runs, strict=True), strict=True):
             columns[name] |= cpu_cells(costs)
-        columns[OURS]["The same over the peer's, run by run"] = against_peer(runs)
+        columns[OURS]["CPU a series, as a multiple of the peer's"] = against_peer(runs)
         remembering = flagged("--state-dir", Path(directory, "state"))
         runs = [cpu_costs(remembering, peer) for _ in range(3)]
-        columns[OURS]["That with `--state-dir`"] = against_peer(runs)
+        columns[OURS]["That multiple with `--state-dir`"] = against_peer(runs)
         with nvml_exporter.settled(USUAL_INTERVAL) as server:
             page = server.scrape()
         with nginx(Path(directory), page) as server:
