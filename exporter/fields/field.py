@@ -24,6 +24,7 @@ Convert: TypeAlias = Callable[[Any], Value | Failure]
 
 MIB = 1 << 20
 ALL_ONES = (0xFFFFFFFF, 0xFFFFFFFFFFFFFFFF)  # NVML's "no value", even on success
+_NUMBER = (int, float)
 
 
 class MetricType(StrEnum):
@@ -98,7 +99,7 @@ class Field:
 
     def value(self, answer: Answer) -> Value | Failure:
         """Turn the source's answer into this field's value, or into why there is none."""
-        if isinstance(answer, Failure):
+        if type(answer) is Failure:
             if self.if_unsupported is not None and answer == UNSUPPORTED:
                 return self.if_unsupported
             return answer
@@ -111,9 +112,9 @@ class Field:
             return UNSUPPORTED
         except (ArithmeticError, ValueError):
             return ERROR
-        if isinstance(value, float) and not math.isfinite(value):
+        if type(value) is float and not math.isfinite(value):
             return ERROR
-        if (bounds := self.bounds) and not isinstance(value, (str, Failure)):
+        if (bounds := self.bounds) and isinstance(value, _NUMBER):
             if not bounds.low <= value <= bounds.high:
                 return IMPLAUSIBLE
             if bounds.whole and raw > answer[bounds.whole]:

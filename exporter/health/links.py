@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from operator import attrgetter
 
 from exporter.health.evidence import MOOT, UNPROVEN, WAITING, Evidence
 from exporter.health.trend import FABRIC_WAITING, REPLAY_SECONDS, BestLinks, links_up
@@ -57,7 +58,7 @@ def _is_module(model: str, *, has_fabric: bool) -> bool:
 
 def _usual(e: Evidence, measure: Callable[[BestLinks], int]) -> int:
     """Return what more than half the GPUs of its build reach. In a fabric, half will do."""
-    reached = sorted(measure(best) for build, best in e.node.cards if build == e.build)
+    reached = sorted([measure(best) for build, best in e.node.cards if build == e.build])
     if e.best.accepted or not reached:
         return 0
     is_switched = _is_on_a_board(e) and e.vitals.fabric
@@ -69,7 +70,7 @@ def _pcie_shortfall(e: Evidence, what: str, has: int) -> Verdict:
     reason, best, usual = (
         f"pcie_{what}",
         getattr(e.best, what),
-        _usual(e, lambda b: getattr(b, what)),
+        _usual(e, attrgetter(what)),
     )
     if has < best:
         message = f"its PCIe {what} has dropped from {best} to {has}; reseat the card"

@@ -24,6 +24,11 @@ def written(pairs: Pairs) -> Labels:
     return tuple(Label(f'{name}="{_escape_value(value)}"') for name, value in pairs if value)
 
 
+@lru_cache(maxsize=256)
+def label(name: str, value: str) -> Labels:
+    return written(((name, value),))
+
+
 @dataclass(slots=True)
 class Family:
     """Owns the series of one metric."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from exporter.health import advice, slow
-from exporter.metrics.exposition import Family, counter, gauge
+from exporter.metrics.exposition import Family, counter, gauge, label
 from exporter.metrics.labels import Labeller
 from exporter.model import device_ids
 from exporter.model.gpus import NOT_FAULTS, State
@@ -92,7 +92,7 @@ def health_families(snapshot: Snapshot, labeller: Labeller) -> Iterator[Family]:
         for check, times in gpu.check_errors.items():
             errors.add(labels, times, check=check)
         for check, verdict in gpu.health.items():
-            health.add(labels, verdict.level, check=check)
+            health.add(labels + label("check", check), verdict.level)
             if verdict.action is not Action.NONE:
                 actions.add(labels, 1, action=verdict.action, reason=verdict.reason)
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from exporter.fields.devices import DeviceSelection
 from exporter.fields.estimates import Estimates
-from exporter.metrics.exposition import Labels, written
+from exporter.metrics.exposition import Labels, label, written
 from exporter.metrics.owner_labels import OwnerLabeller
 from exporter.model.gpus import Identity
 from exporter.model.readings import MigInstance
@@ -28,12 +28,12 @@ class Labeller:
         if instance:
             labels += written((("GPU_I_PROFILE", instance.profile), ("GPU_I_ID", str(instance.id))))
         if compute is not None:
-            labels += written((("GPU_CI_ID", str(compute)),))
+            labels += label("GPU_CI_ID", str(compute))
         return labels + self.host
 
     def link(self, identity: Identity, link: int) -> Labels:
         named = _named(identity, "gpu_uuid", "model_name", dashed=self.dashed_model)
-        return written((("nvlink", str(link + 1)),)) + named + self.host
+        return label("nvlink", str(link + 1)) + named + self.host
 
 
 @lru_cache(maxsize=256)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from exporter.fields.field import MIB
-from exporter.metrics.exposition import Family, Labels, Pairs, written
+from exporter.metrics.exposition import Family, Labels, Pairs, label, written
 from exporter.model import device_ids
 from exporter.model.workloads import Allocation, Holding
 
@@ -89,14 +89,14 @@ class OwnerLabeller:
         ]
         sharers: list[tuple[Labels, Holding | None]] = []
         if not self.kubernetes:
-            owners: list[Labels] = [_one("container", a.workload.container) for a, _ in held]
+            owners: list[Labels] = [label("container", a.workload.container) for a, _ in held]
         elif self.virtual_gpus:
             owners = [self._pod(a, label_rows, uid=self.pod_uid) for a, _ in held]
             sharers = [(self._pod(a, label_rows, uid=True), holding) for a, holding in held]
         else:
             shown = [a for a, _ in held if a.claim] or sorted((a for a, _ in held), key=_name)[:1]
             owners = [self._pod(a, label_rows, uid=self.pod_uid) for a in shown]
-        of_jobs: list[Labels] = [_one("hpc_job", job) for job in jobs] or [()]
+        of_jobs: list[Labels] = [label("hpc_job", job) for job in jobs] or [()]
         sharers = sharers and [((), None), *sharers]  # the device's own value comes first
         return OwnerCopies(
             [entity + labels + job for labels in owners or [()] for job in of_jobs],
@@ -113,10 +113,6 @@ class OwnerLabeller:
             labels.append(("vgpu", device_ids.parse(allocation.device_id).replica))
         own = pod_labels(allocation.pod_labels, label_rows)
         return written((*own, *sorted([*labels, *allocation.claim])))
-
-
-def _one(name: str, value: str) -> Labels:
-    return written(((name, value),))
 
 
 def _name(allocation: Allocation) -> tuple[str, str, str]:

@@ -32,6 +32,8 @@ def plain(value: Any) -> Any:
         return value
     if issubclass(kind, ctypes.Structure):
         return {name: plain(get(value)) for name, get in _getters(kind).items()}
+    if getattr(kind, "_type_", None) is ctypes.c_ubyte:  # an array of them, as for a UUID
+        return list(bytes(value))
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, pynvml.c_nvmlValue_t):

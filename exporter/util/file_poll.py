@@ -33,9 +33,9 @@ class FilePoll(Generic[T]):
             with guard:
                 await self._look_once()
             self.has_looked.set()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._period):
-                    await self._asked.wait()
+            timer = asyncio.get_running_loop().call_later(self._period, self._asked.set)
+            await self._asked.wait()
+            timer.cancel()
 
     async def _look_once(self) -> None:
         was_stuck = self.stuck

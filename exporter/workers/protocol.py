@@ -154,7 +154,7 @@ def send(channel: socket.socket, message: Request | Message) -> None:
 def receive(channel: socket.socket) -> Request:
     """Wait for one request and take nothing beyond it. EOFError once the other side is gone."""
     (length,) = _LENGTH.unpack(_exactly(channel, _LENGTH.size))
-    request: Request = pickle.loads(_exactly(channel, length))
+    request: Request = _loads_once(_exactly(channel, length))  # Nearly all are the same.
     return request
 
 
