@@ -8,8 +8,6 @@ from collections.abc import Mapping, Sequence
 from tools import markdown
 from tools.benchmarks.servers import MeasuredServer
 
-_COLLECTIONS = 15
-
 
 def series(server: MeasuredServer) -> int:
     return sum(not line.startswith(b"#") for line in server.scrape().splitlines())
@@ -24,13 +22,13 @@ def scrapes_a_second(server: MeasuredServer, seconds: int = 5) -> float:
     return float(rate[1])
 
 
-def cpu_ms_a_collection(*servers: MeasuredServer, interval: float) -> list[float]:
+def cpu_ms_a_collection(*servers: MeasuredServer, interval: float, collections: int) -> list[float]:
     """Return all the CPU time that each server's tree spends in one interval with one scrape."""
     began, before = time.monotonic(), [server.tree.cpu_seconds() for server in servers]
-    for scrapes, server in enumerate(servers * _COLLECTIONS, start=1):
+    for scrapes, server in enumerate(servers * collections, start=1):
         server.scrape()
         time.sleep(max(0.0, began + scrapes * interval / len(servers) - time.monotonic()))
-    return [1000 * seconds / _COLLECTIONS for seconds in _spent(servers, before)]
+    return [1000 * seconds / collections for seconds in _spent(servers, before)]
 
 
 def millicores(*servers: MeasuredServer) -> list[float]:

@@ -54,7 +54,10 @@ def column(size: NodeSize) -> dict[str, str]:
         with node.kubelet(size.pods), node.nvml_exporter(INTERVAL, flags, env) as server:
             first = server.await_lines("DCGM_FI_DEV_GPU_TEMP{", size.pods or size.gpus)
             time.sleep(5)
-            runs = (measures.cpu_ms_a_collection(server, interval=INTERVAL)[0] for _ in range(3))
+            runs = (
+                measures.cpu_ms_a_collection(server, interval=INTERVAL, collections=10)[0]
+                for _ in range(3)
+            )
             cpu, series, memory = (
                 statistics.median(runs),
                 measures.series(server),

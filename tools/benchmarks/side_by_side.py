@@ -12,9 +12,12 @@ from typing import NamedTuple
 from tools.benchmarks import measures
 from tools.benchmarks.servers import CLibraryNode, MeasuredServer, nginx
 
-GPUS, RUNS, CPU_RUNS = 8, 5, 9
+GPUS, RUNS, CPU_RUNS = 8, 5, 3
 OURS, PEER = "nvml-exporter", "nvitop-exporter"
 USUAL_INTERVAL, SHORT_INTERVAL, NEVER = 30.0, 1.0, 3600.0
+WARM_UP, WHOLE_CYCLE = 45, 120  # collections; in two minutes all of our timers fire
+
+_work = partial(measures.cpu_ms_a_collection, interval=SHORT_INTERVAL)
 
 
 class MeasuredExporter(NamedTuple):
@@ -37,8 +40,7 @@ class MeasuredExporter(NamedTuple):
     def memory(self) -> str:
         """It runs alone for this, since PSS divides each page among the processes that use it."""
         with self.settled(SHORT_INTERVAL) as server:
-            for _ in range(3):
-                measures.cpu_ms_a_collection(server, interval=SHORT_INTERVAL)  # This warms it up.
+            _work(server, collections=WARM_UP)
             return f"{server.tree.pss_mib():.0f}"
 
 
@@ -77,8 +79,8 @@ def cpu_costs(*exporters: MeasuredExporter) -> list[CpuCost]:
     """They run at once, because the machine's speed drifts by more than they differ."""
     with ExitStack() as stack:
         servers = [stack.enter_context(each.settled(SHORT_INTERVAL)) for each in exporters]
-        measures.cpu_ms_a_collection(*servers, interval=SHORT_INTERVAL)  # This warms them up.
-        spent = measures.cpu_ms_a_collection(*servers, interval=SHORT_INTERVAL)
+        _work(*servers, collections=WARM_UP)
+        spent = _work(*servers, collections=WHOLE_CYCLE)
         series = map(measures.series, servers)
         return [CpuCost(ms, 1000 * ms / count) for ms, count in zip(spent, series, strict=True)]
 
@@ -112,8 +114,9 @@ def main() -> None:
             columns[name] |= cpu_cells(costs)
         columns[OURS]["CPU a series, as a multiple of the peer's"] = against_peer(runs)
         remembering = flagged("--state-dir", Path(directory, "state"))
-        runs = [cpu_costs(remembering, peer) for _ in range(3)]
-        columns[OURS]["That multiple with `--state-dir`"] = against_peer(runs)
+        columns[OURS]["That multiple with `--state-dir`"] = against_peer(
+            [cpu_costs(remembering, peer)]
+        )
         with nvml_exporter.settled(USUAL_INTERVAL) as server:
             page = server.scrape()
         with nginx(Path(directory), page) as server:
