@@ -173,7 +173,7 @@ class EventLog:
     def _note_action(self, gpu: GpuSnapshot, last: _LastLogged) -> None:
         """Say an action that no line has, as when a hang turns out to be the GPU's own."""
         verdict = gpu.health.get("reachable")
-        if not any(each.action is not Action.NONE for each in gpu.health.values()):
+        if {each.action for each in gpu.health.values()} <= {Action.NONE}:
             last.action = Action.NONE
         elif verdict and last.action is Action.NONE and last.status.state is gpu.status.state:
             told = self._advice(gpu, last, verdict)

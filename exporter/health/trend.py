@@ -1,6 +1,5 @@
 """What one reading cannot show: growth, duration, recent events, and what used to be there."""
 
-from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
@@ -25,25 +24,36 @@ class Window(Generic[Key]):
     """Counts of the events of the last so many seconds."""
 
     seconds: float = 300.0
-    buckets: tuple[tuple[float, Counter[Key]], ...] = ()  # each with the time of its first event
-    counts: Counter[Key] = field(default_factory=Counter)
+    buckets: tuple[
+        tuple[float, Mapping[Key, int]], ...
+    ] = ()  # each with the time of its first event
+    counts: Mapping[Key, int] = field(default_factory=dict)
 
     def adding(self, keys: Collection[Key], now: float) -> "Window[Key]":
         if not keys:
             return self
-        new, buckets = Counter(keys), self.buckets
+        buckets = self.buckets
         if buckets and now - buckets[-1][0] <= self.seconds / _BUCKETS:
-            buckets = (*buckets[:-1], (buckets[-1][0], buckets[-1][1] + new))
+            buckets = (*buckets[:-1], (buckets[-1][0], _with(buckets[-1][1], keys)))
         else:
-            buckets = (*buckets, (now, new))
-        return Window(self.seconds, buckets, self.counts + new)
+            buckets = (*buckets, (now, _with({}, keys)))
+        return Window(self.seconds, buckets, _with(self.counts, keys))
 
     def at(self, now: float) -> "Window[Key]":
         """Return it without the events that are too old by now, or itself if none is."""
         window = self
         while window.buckets and now - window.buckets[0][0] >= self.seconds:
-            window = Window(self.seconds, window.buckets[1:], window.counts - window.buckets[0][1])
+            _, gone = window.buckets[0]
+            left = {key: count - gone.get(key, 0) for key, count in window.counts.items()}
+            window = Window(self.seconds, window.buckets[1:], {k: n for k, n in left.items() if n})
         return window
+
+
+def _with(counts: Mapping[Key, int], keys: Collection[Key]) -> dict[Key, int]:
+    more = dict(counts)
+    for key in keys:
+        more[key] = more.get(key, 0) + 1
+    return more
 
 
 class Growth(NamedTuple):

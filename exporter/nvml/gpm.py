@@ -1,7 +1,9 @@
 """GPU performance monitoring (Hopper and later): averages between two samples."""
 
+import struct
 import time
 from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 import pynvml
@@ -22,6 +24,7 @@ from exporter.nvml.calls import Handle, attempt, entry_failure
 
 _SHORTEST_WINDOW = 0.105  # NVML wants samples more than 100 ms apart
 _METRICS_PER_CALL = 98  # all that drivers up to 570 have room for
+_RESULT = struct.Struct("4xId24x")  # the code and the value in an nvmlGpmMetric_t
 
 
 class GpmSampler:
@@ -85,7 +88,8 @@ class GpmSampler:
         request = pynvml.c_nvmlGpmMetricsGet_t.from_buffer_copy(_request_for(metrics))
         request.sample1, request.sample2 = self._buffers
         bindings.nvmlGpmMetricsGet(request)
-        return dict(zip(metrics, map(_value_of, request.metrics[: len(metrics)]), strict=True))
+        results = starmap(_value_of, _RESULT.iter_unpack(request.metrics))
+        return dict(zip(metrics, results, strict=False))  # The request has room for more.
 
 
 @lru_cache(maxsize=4)
@@ -109,9 +113,9 @@ def _says_absent(failure: Failure | None) -> bool:
     return failure is not None and failure.reason is Reason.NOT_SUPPORTED
 
 
-def _value_of(entry: Any) -> Answer:
-    if code := entry.nvmlReturn:
+def _value_of(code: int, value: float) -> Answer:
+    if code:
         return entry_failure(code)
-    if (value := entry.value) < 0:
+    if value < 0:
         return IMPLAUSIBLE
     return value if value >= 0 else ERROR  # NaN fails both comparisons

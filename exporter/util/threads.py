@@ -23,15 +23,25 @@ _free_threads = threading.Semaphore(0)
 
 async def in_thread(function: Callable[[*Args], T], *args: *Args) -> T:
     """Like `asyncio.to_thread`, but a call that never returns holds up no other, nor the exit."""
-    while not _free_threads.acquire(blocking=False):
-        try:
-            threading.Thread(target=_work, daemon=True).start()
-            break
-        except RuntimeError:  # at the limit on processes, which must not end the exporter
-            await asyncio.sleep(1)
+    return await _begin(partial(function, *args))
+
+
+def _begin(job: Callable[[], T]) -> asyncio.Future[T]:
     future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-    _jobs.put((partial(function, *args), future))
-    return await future
+    _hand_over(job, future)
+    return future
+
+
+def _hand_over(job: Callable[[], T], future: asyncio.Future[T]) -> None:
+    if future.cancelled():
+        return
+    try:
+        if not _free_threads.acquire(blocking=False):
+            threading.Thread(target=_work, daemon=True).start()
+    except RuntimeError:  # at the limit on processes, which must not end the exporter
+        future.get_loop().call_later(1, _hand_over, job, future)
+    else:
+        _jobs.put((job, future))
 
 
 class BlockingCall(Generic[T]):
@@ -43,20 +53,20 @@ class BlockingCall(Generic[T]):
 
     def __init__(self, function: Callable[[], T], *, repeatable: bool) -> None:
         self._function, self._repeatable = function, repeatable
-        self._running: asyncio.Task[T] | None = None
-        self._abandoned: list[asyncio.Task[T]] = []
+        self._running: asyncio.Future[T] | None = None
+        self._abandoned: list[asyncio.Future[T]] = []
         self._backoff, self._repeat_at = Backoff(FILE_SECONDS, 600.0), 0.0
 
     async def __call__(self, *, again: bool = False) -> T:
         """With `again`, a stuck call is repeated at once."""
         if self._running and self._repeatable:
-            self._abandoned = [task for task in self._abandoned if not task.done()]
+            self._abandoned = [call for call in self._abandoned if not call.done()]
             due = again or time.monotonic() >= self._repeat_at
             if self._running.done() or (due and len(self._abandoned) < _MOST_ABANDONED):
                 self._abandoned.append(self._running)
                 self._running = None
         if self._running is None:
-            self._running = asyncio.create_task(in_thread(self._function))
+            self._running = _begin(self._function)
             self._repeat_at = time.monotonic() + self._backoff.take()
         await asyncio.wait([self._running])  # which, when cancelled, leaves it running
         ended, self._running = self._running, None

@@ -146,15 +146,24 @@ def _answers(sources: bytes, values: list[Answer]) -> dict[Source, Answer]:
     return dict(zip(_loads_once(sources), values, strict=True))
 
 
-def send(channel: socket.socket, message: Request | Message) -> None:
+def _framed(message: Request | Message) -> bytes:
     body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    channel.sendall(_LENGTH.pack(len(body)) + body)
+    return _LENGTH.pack(len(body)) + body
+
+
+_READ_AGAIN = Read(None, reprobe=False)  # nearly every request is this one
+_FRAMED_READ_AGAIN = _framed(_READ_AGAIN)
+
+
+def send(channel: socket.socket, message: Request | Message) -> None:
+    is_usual = type(message) is Read and message == _READ_AGAIN
+    channel.sendall(_FRAMED_READ_AGAIN if is_usual else _framed(message))
 
 
 def receive(channel: socket.socket) -> Request:
     """Wait for one request and take nothing beyond it. EOFError once the other side is gone."""
     (length,) = _LENGTH.unpack(_exactly(channel, _LENGTH.size))
-    request: Request = _loads_once(_exactly(channel, length))  # Nearly all are the same.
+    request: Request = _loads_once(_exactly(channel, length))
     return request
 
 
