@@ -5,7 +5,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -147,8 +146,7 @@ class Exporter:
             with self._supplements_guard:
                 collected = supplement.join(collected, self._live.plan)
         self._readings.publish(collected)
-        snapshot = replace(
-            collected,
+        snapshot = collected._replace(
             ready=collected.ready and self._live.known,
             sources=_up_for_all([collected.sources, self._live.sources, self._written_to.value]),
             usage=self._usage,
@@ -159,7 +157,7 @@ class Exporter:
         with self._owners_guard:  # a mistake here must not cost the GPUs' own series
             snapshot = self._with_owners(snapshot, collected)
         if Guard.caught:
-            snapshot = replace(snapshot, errors=dict(Guard.caught))
+            snapshot = snapshot._replace(errors=dict(Guard.caught))
         self._snapshots.publish(snapshot)
 
     def _with_owners(self, snapshot: Snapshot, collected: Snapshot) -> Snapshot:
@@ -168,8 +166,7 @@ class Exporter:
             hpc_jobs.note_doubt(collected.numbers_in_doubt)
         sources = _up_for_all([part.sources for part in (snapshot, tracker, hpc_jobs) if part])
         self._never_up -= {name for name, up in sources.items() if up}
-        return replace(
-            snapshot,
+        return snapshot._replace(
             sources={name: up for name, up in sources.items() if name not in self._never_up},
             workloads=tracker.update(collected) if tracker else WorkloadReport(),
             hpc_jobs=hpc_jobs.jobs if hpc_jobs else {},

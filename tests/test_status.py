@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 import time
-from dataclasses import replace
 from datetime import datetime
 
 import pytest
@@ -228,7 +227,7 @@ def test_an_xid_storm_gets_a_few_lines_and_a_late_one_has_the_time_of_its_xid():
     def lines(times, now):
         counts = {Xid(13, None, "warning"): XidCount(times, began + times)}
         gpu = WELL.gpus[0]._replace(past=EventCounts(counts, {}, {}, {}))
-        events = log.note(replace(WELL, gpus=(gpu,), counts={"nvml": 1}), now)
+        events = log.note(WELL._replace(gpus=(gpu,), counts={"nvml": 1}), now)
         return [event for event in events if "Xid" in event.text]
 
     for second in range(1, 31):

@@ -12,7 +12,6 @@ readings, only asks for them: their answers bring the next one.
 import logging
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 
 from exporter.collect.blame import Blame
 from exporter.collect.driver import Discovery, DriverState
@@ -348,7 +347,7 @@ class Collector:
             numbers_in_doubt=inventory.numbers_in_doubt,
             ready=self.snapshot.ready or (inventory.tried and not driver.is_(DriverError.STARTING)),
         )
-        return replace(snapshot, events=self._log.note(snapshot, now))
+        return snapshot._replace(events=self._log.note(snapshot, now))
 
     def _next_deadline(self, now: float) -> float:
         """Whatever was due and allowed has just been done, so only later times count."""

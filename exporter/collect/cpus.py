@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from exporter.collect.settings import Timing
@@ -35,7 +34,7 @@ class CpuPoll:
     def join(self, snapshot: Snapshot, plan: Plan) -> Snapshot:
         if plan is not self._plan:
             self._read_for(plan)
-        return replace(snapshot, cpus=self.reading) if self.reading else snapshot
+        return snapshot._replace(cpus=self.reading) if self.reading else snapshot
 
     def _read_for(self, plan: Plan) -> None:
         wanted = frozenset(row.field.source for row in plan.rows_of(*CPU_PARTS))

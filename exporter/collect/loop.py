@@ -11,7 +11,6 @@ import contextlib
 import os
 import time
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -139,8 +138,8 @@ class CollectLoop:
         deadline = self._collector.step(now, has_news=has_news)
         snapshot = self._collector.snapshot
         if "release_file" in answering:
-            sources = snapshot.sources | {"release_file": answering["release_file"]}
-            snapshot = replace(snapshot, sources=sources)
+            sources = {**snapshot.sources, "release_file": answering["release_file"]}
+            snapshot = snapshot._replace(sources=sources)
         self.snapshots.publish(state.after_step(snapshot) if state else snapshot)
         return deadline
 

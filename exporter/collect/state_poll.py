@@ -5,7 +5,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from exporter.collect.remembering import Remembering
@@ -46,9 +45,8 @@ class StatePoll:
             self.poll.look_now()
         silent = self.poll.stuck or not self._has_answered
         problem = f"{self._path} does not answer" if silent else self._problem
-        sources = snapshot.sources | {"state": problem is None}
-        return replace(
-            snapshot,
+        sources = {**snapshot.sources, "state": problem is None}
+        return snapshot._replace(
             sources=sources,
             state_problem=problem,
             state_inode=self._inode,

@@ -7,7 +7,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Container, Hashable, Mapping
-from dataclasses import replace
 from functools import partial
 
 from exporter.dcgm.samples import Samples, WallClock
@@ -82,9 +81,8 @@ class Engine:
         self._follow_wants()
         now, sources = time.monotonic(), snapshot.sources
         if self._wants:  # There are none while no GPU is read, as at first.
-            sources = sources | {SOURCE: self._judge(now)}
-        return replace(
-            snapshot,
+            sources = {**sources, SOURCE: self._judge(now)}
+        return snapshot._replace(
             gpus=tuple(self._join_gpu(gpu, now) for gpu in snapshot.gpus),
             switches=self._switches(now),
             sources=sources,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 from exporter.model.gpus import DriverFault, Identity, Status
@@ -146,23 +146,22 @@ class WebStatus(NamedTuple):
     reload_ok: bool | None = None  # None without a web config
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     """The whole node. The collector fills in the first part, and the running exporter the rest."""
 
     fault: DriverFault | None  # None while NVML can be reached
     gpus: tuple[GpuSnapshot, ...] = ()
     uncounted: tuple[GpuSnapshot, ...] = ()  # missing or passed through, and unknown to NVML
     nameless: int = 0  # how many missing GPUs the one among them with no address stands for
-    counts: dict[str, int] = field(default_factory=dict)  # GPUs at each layer, where known
-    sources: dict[str, bool] = field(default_factory=dict)  # whether each that is on is up
+    counts: Mapping[str, int] = {}  # GPUs at each layer, where known
+    sources: Mapping[str, bool] = {}  # whether each that is on is up
     events: tuple[LogEvent, ...] = ()  # the latest last
     started: float | None = None  # Unix time, of the exporter
     driver_since: float | None = None  # Unix time at which it came up, or its fault was noticed
     ready: bool = False  # the first attempt to read has ended, either way
     releasing: bool = False  # A release is asked for, and may be done.
     unparsed_xid_lines: int | None = None  # None while the kernel's log is not used
-    sxids: Mapping[Sxid, int] = field(default_factory=dict)
+    sxids: Mapping[Sxid, int] = {}
     numbers_in_doubt: frozenset[int] = frozenset()  # a missing GPU may have had one of them
     state_problem: str | None = None  # why the state directory cannot be relied on
     state_inode: int | None = None  # of that directory, while this exporter has its lock
@@ -170,14 +169,14 @@ class Snapshot:
 
     switches: PartsReading | None = None  # None without a host engine
     cpus: PartsReading | None = None  # None unless they are Grace's
-    workloads: WorkloadReport = field(default_factory=WorkloadReport)
-    hpc_jobs: Jobs = field(default_factory=dict)
+    workloads: WorkloadReport = WorkloadReport()
+    hpc_jobs: Jobs = MappingProxyType({})
     offered: Offered | None = None  # None unless the kubelet says
     usage: Usage | None = None
     reload_ok: bool = True  # the counters in use are the newest version
-    web: WebStatus = field(default_factory=WebStatus)
+    web: WebStatus = WebStatus()
     log_lines_dropped: int = 0
-    errors: Mapping[str, int] = field(default_factory=dict)  # exceptions caught, by part
+    errors: Mapping[str, int] = {}  # exceptions caught, by part
 
     def stands_for(self, gpu: GpuSnapshot) -> int:
         """Return how many GPUs this one entry is."""
@@ -200,8 +199,7 @@ class Snapshot:
         switches, cpus = (parts and parts.at(now) for parts in (self.switches, self.cpus))
         if not expired and switches is self.switches and cpus is self.cpus:
             return self
-        return replace(
-            self,
+        return self._replace(
             gpus=tuple(gpu.at(now) for gpu in self.gpus),
             switches=switches,
             cpus=cpus,

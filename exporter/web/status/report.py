@@ -41,7 +41,7 @@ def _node(snapshot: Snapshot) -> JsonObject:
     counts, offered = snapshot.counts, None
     if snapshot.offered is not None:
         offered, total = device_ids.offered(snapshot.offered, snapshot.every_gpu)
-        counts = counts | {"kubelet": total}
+        counts = {**counts, "kubelet": total}
 
     gpus = []
     for gpu in snapshot.every_gpu:
