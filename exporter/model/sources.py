@@ -239,7 +239,6 @@ POWER_INSTANT = FieldValue("FI_DEV_POWER_INSTANT")
 POWER_LIMITS = call("PowerManagementLimitConstraints")
 CLOCK_REASONS = call("CurrentClocksEventReasons")
 
-DRIVER_VERSION = call("SystemGetDriverVersion")
 # Texts that a worker reads once and adds to every reading, by their label on nvml_gpu_info.
 DETAILS = {
     "architecture": call("ArchitectureName"),

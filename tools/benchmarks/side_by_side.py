@@ -56,6 +56,8 @@ def median_and_range(measure: Callable[[], float], form: str, runs: int = RUNS) 
 
 
 def summary(values: list[float], form: str) -> str:
+    if len(values) == 1:
+        return f"{values[0]:{form}}"
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
