@@ -160,6 +160,17 @@ def test_a_pattern_that_python_cannot_compile_is_skipped_with_a_warning(parse):
     assert skipped == [f"Skipping {pattern!r}" for pattern in patterns]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [("(?\x1c", r"extension ?\x1c"), ("[z-\n]", r"range z-\n"), (r"\p{L}", r"bad escape \p")],
+)
+def test_what_is_wrong_with_a_pattern_is_said_in_one_line(parse, pattern, cause):
+    flags = parse("--kubernetes-pod-label-allowlist-regex", f"{pattern}$")
+    with pytest.raises(ConfigError, match=re.escape(cause)) as refusal:
+        owners.check_pod_labels(flags)
+    assert str(refusal.value).isprintable()
+
+
 def test_an_unused_flag_gets_one_line_and_only_when_it_is_set(parse):
     assert not list(without_effect(parse("--enable-pprof=false", "-s", "f", "-r", "")))
     flags = parse("--health-require-gpus", "--dump-compression=false", KUBERNETES_ENABLE_DRA=1)

@@ -10,4 +10,5 @@ def compiled(pattern: str) -> re.Pattern[str]:
         with warnings.catch_warnings(action="error"):  # Go's [[:alpha:]] would be misread
             return re.compile(pattern)
     except (re.error, Warning, OverflowError, RecursionError) as error:
-        raise ValueError(str(error)) from error
+        cause = str(error)  # It may quote a character of the pattern, such as a line break.
+        raise ValueError(cause if cause.isprintable() else ascii(cause)) from error
