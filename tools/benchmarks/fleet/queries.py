@@ -58,15 +58,16 @@ def report(directory: Path) -> str | None:
             times, sizes = zip(*(_timed(ask) for _ in range(_RUNS)), strict=True)
             if not all(sizes) and not may_be_empty:
                 misses.append(f"{group}: {title} is empty")
-            seconds = statistics.median(times)
-            groups[group].append((seconds, title))
-            if seconds >= _MOST_SECONDS_EACH:
-                misses.append(f"{group}: {title} takes {seconds:.2f} s")
+            groups[group].append((statistics.median(times), title))
+    slowest = {group: _slowest(times) for group, times in groups.items()}
+    for group, (seconds, title) in slowest.items():
+        if seconds >= _MOST_SECONDS_EACH:
+            misses.append(f"{group}: {title} takes {seconds:.2f} s")
     if (seconds := _together(groups[_RULES])) >= _MOST_SECONDS_OF_RULES:
         misses.append(f"The rules take {seconds:.2f} s")
     rows = (
-        [group, str(len(times)), f"{_together(times):.2f} s", "{:.2f} s, {}".format(*max(times))]
-        for group, times in groups.items()
+        [name, str(len(times)), f"{_together(times):.2f} s", "{:.2f} s, {}".format(*slowest[name])]
+        for name, times in groups.items()
     )
     print(markdown.table(["", "Queries", "Together", "The slowest"], rows))
     print(f"\nLoad average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
@@ -118,6 +119,14 @@ def _timed(ask: Callable[[], Sized]) -> tuple[float, int]:
 
 def _together(times: list[tuple[float, str]]) -> float:
     return sum(seconds for seconds, _ in times)
+
+
+def _slowest(times: list[tuple[float, str]]) -> tuple[float, str]:
+    """A panel is drawn when all of its queries have answered, so their times are added."""
+    panels: dict[str, float] = defaultdict(float)
+    for seconds, title in times:
+        panels[title] += seconds
+    return max((seconds, title) for title, seconds in panels.items())
 
 
 def _describe(server: Prometheus) -> str:
