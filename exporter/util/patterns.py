@@ -3,6 +3,8 @@
 import re
 import warnings
 
+from exporter.util.escapes import one_line
+
 
 def compiled(pattern: str) -> re.Pattern[str]:
     """Raise ValueError for one that Python cannot read, or would read in another way."""
@@ -10,5 +12,4 @@ def compiled(pattern: str) -> re.Pattern[str]:
         with warnings.catch_warnings(action="error"):  # Go's [[:alpha:]] would be misread
             return re.compile(pattern)
     except (re.error, Warning, OverflowError, RecursionError) as error:
-        cause = str(error)  # It may quote a character of the pattern, such as a line break.
-        raise ValueError(cause if cause.isprintable() else ascii(cause)) from error
+        raise ValueError(one_line(str(error))) from error  # It may quote the pattern.
