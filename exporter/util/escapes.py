@@ -1,6 +1,9 @@
-"""Other people's text, made fit for one line of ours."""
+"""Other people's text, made fit for an error message or a YAML comment."""
 
 
-def one_line(text: str) -> str:
-    """Quote and escape it if it has a line break or another character that does not print."""
+def printable(text: str) -> str:
+    """Quote and escape it if any character does not print.
+
+    Escaping only the control characters, as the log does, leaves some that YAML forbids.
+    """
     return text if text.isprintable() else ascii(text)

@@ -3,7 +3,7 @@
 import re
 import warnings
 
-from exporter.util.escapes import one_line
+from exporter.util.escapes import printable
 
 
 def compiled(pattern: str) -> re.Pattern[str]:
@@ -12,4 +12,4 @@ def compiled(pattern: str) -> re.Pattern[str]:
         with warnings.catch_warnings(action="error"):  # Go's [[:alpha:]] would be misread
             return re.compile(pattern)
     except (re.error, Warning, OverflowError, RecursionError) as error:
-        raise ValueError(one_line(str(error))) from error  # It may quote the pattern.
+        raise ValueError(printable(str(error))) from error  # It may quote the pattern.

@@ -11,7 +11,7 @@ from exporter.cli.flags import ServeFlags, is_idle_default, long_name, options, 
 from exporter.cli.layers import ENRICHMENT_FLAGS, Layers
 from exporter.config import files
 from exporter.fields.compat import Compat
-from exporter.util.escapes import one_line
+from exporter.util.escapes import printable
 
 
 def _show(merged: Layers) -> None:
@@ -37,7 +37,7 @@ def _show(merged: Layers) -> None:
     if others:
         click.echo("# The file cannot say these, so give them as well:")
     for name in others:
-        click.echo(f"#   {long_name(name)}={one_line(typed(name, values[name]))}")
+        click.echo(f"#   {long_name(name)}={printable(typed(name, values[name]))}")
     click.echo(text, nl=False)
 
 
@@ -55,9 +55,9 @@ def _explanations(merged: Layers) -> Iterator[tuple[str, str, str]]:
         if row.name == "collectors" and not value and merged.config and merged.config.fields:
             text, source = f"{len(merged.config.fields.counters)} fields", "file fields"
         if not row.metadata.get("hidden"):
-            yield long_name(row.name), one_line(text) or "-", source
+            yield long_name(row.name), printable(text) or "-", source
         elif source != "default":
-            yield long_name(row.name), one_line(text), f"{source}; no effect"
+            yield long_name(row.name), printable(text), f"{source}; no effect"
 
 
 def _validate(merged: Layers) -> None:
